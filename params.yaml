@@ -28,18 +28,18 @@ proposals:
 
 align:
   words: null # a text model for word vectors, such as google-bert/bert-base-uncased; null: the embedder
-  cells: 100 # spatial dropout: grid cells kept per image and step
+  cells: 64 # spatial dropout: grid cells kept per image and step
   mlm_itm: false # also train the fusion encoder, by masked language modelling and image-text matching
-  steps: 400 # a stage trains for this many steps or this many epochs, whichever is longer
+  steps: 300 # a stage trains for this many steps or this many epochs, whichever is longer
   epochs: 5
   batch_size: 64
-  learning_rate: 0.01
+  learning_rate: 0.03
 
 propose:
-  steps: 1200
+  steps: 600
   epochs: 3
   batch_size: 8
-  learning_rate: 0.004
+  learning_rate: 0.008
 
 mine:
   enabled: true
@@ -69,10 +69,10 @@ memory:
 train:
   pretrained: null # an LLMDet or MM-Grounding-DINO model to fine-tune; null: the region detector
   background_weight: 0.2
-  steps: 1800
+  steps: 1400
   epochs: 3
   batch_size: 8
-  learning_rate: 0.002
+  learning_rate: 0.006
 
 predict:
   max_detections: 300 # per image

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from PIL.Image import Image
+from PIL.Image import Image, Transpose
 
 from owd_core.cache import GRIDS, Arrays, Cache, Shelf
 from owd_core.data.images import open_photo
@@ -58,12 +58,16 @@ class Photos:
         key = self.params.proposals.pretrained, self.params.proposals.keep, self.params.precision
         return Job(self.cache.shelf("proposals", key), compute)
 
-    def patches(self, photo: Photo) -> Patches:
+    def patches(self, photo: Photo, flip: Transpose | None = None) -> Patches:
         import torch
 
         from owd_core.models.roles import Patches
 
-        return Patches(**{name: torch.from_numpy(array) for name, array in self.result(self.grids, photo).items()})
+        job = self.grids
+        if flip is not None:
+            shelf = self.cache.shelf("flipped", job.shelf.folder.name, flip.name)
+            job = Job(shelf, lambda images: self.grids.compute([image.transpose(flip) for image in images]))
+        return Patches(**{name: torch.from_numpy(array) for name, array in self.result(job, photo).items()})
 
     def result(self, job: Job, photo: Photo, only: str | None = None) -> Arrays:
         """From the cache, or made again if it is not there."""

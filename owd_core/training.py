@@ -3,21 +3,27 @@
 import math
 import os
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
+from torch.optim import AdamW, Optimizer
 
+from owd_core import muon
 from owd_core.cache import Shelf
 from owd_core.errors import OwdError
 from owd_core.models import runtime
 from owd_core.params import Params, Schedule
 from owd_core.progress import Progress
 
-WARM_UP, WEIGHT_DECAY, MAX_NORM = 0.05, 0.05, 5.0
+WARM_UP, MAX_NORM = 0.05, 5.0
+WEIGHT_DECAY = 0.25
+ADAMW_SHARE = 0.5  # of the learning rate, beside Muon
 STEPS_PER_POINT = 20  # of a curve
 SECONDS_PER_CHECKPOINT = 10.0
 CHECKPOINT_TIME_SHARE = 0.02  # a large model is saved less often, so that saving takes no more than this
@@ -34,20 +40,20 @@ def fit(
     params: Params,
     progress: Progress,
     checkpoints: Shelf,
+    from_scratch: bool = False,
+    shape: Callable[[int], int] = lambda _: 0,
 ) -> int:
     """Minimise the sum of `losses(batch of items)`, and return the number of steps.
 
+    A network `from_scratch` has its hidden layers trained by Muon. Items of one `shape` are batched together.
     A step's batch and random numbers follow from the seed and the step alone, so a run that resumes from a
     checkpoint ends where an unbroken one would.
     """
     steps = max(schedule.steps, math.ceil(schedule.epochs * len(items) / schedule.batch_size)) if items else 0
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": WEIGHT_DECAY},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    optimiser = torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True)
-    start = _restore(checkpoints, trained, optimiser, progress)
+    optimisers = _optimisers(model, from_scratch, params)
+    start = _restore(checkpoints, trained, optimisers, progress)
+    batches = _batches(items, schedule.batch_size, shape, params.seed, start)
     due = 0.0
     model.train()
     with _process_group() as (rank, world):
@@ -57,16 +63,17 @@ def fit(
         for step in progress.track(name, range(start, steps)):
             torch.manual_seed(params.seed * 1_000_003 + step * world + rank)
             with runtime.autocast(params.precision):
-                terms = losses(_batch(items, schedule.batch_size, step, params.seed)[rank::world])
-            optimiser.zero_grad()
+                terms = losses(next(batches)[rank::world])
+            model.zero_grad()
             torch.stack(list(terms.values())).sum().backward()
             if world > 1:
                 _average_gradients(trained, world)
             if not nn.utils.clip_grad_norm_(trained, MAX_NORM).isfinite():
                 raise OwdError(f"{name} diverged at step {step}. Lower {name}.learning_rate.")
-            for group in optimiser.param_groups:
-                group["lr"] = schedule.learning_rate * _rate(step, steps)
-            optimiser.step()
+            for optimiser in optimisers:
+                for group in optimiser.param_groups:
+                    group["lr"] = schedule.learning_rate * _rate(step, steps) * group.get("share", 1)
+                optimiser.step()
 
             recent.append({key: value.detach() for key, value in terms.items()})
             if (step + 1) % STEPS_PER_POINT == 0 or step + 1 == steps:
@@ -75,7 +82,7 @@ def fit(
                     progress.metric(f"{name}/{key}", round(sum(values) / len(values), 5), step + 1)
                 recent.clear()
                 if rank == 0 and (began := time.monotonic()) > due:
-                    _save(checkpoints, step + 1, trained, optimiser, progress)
+                    _save(checkpoints, step + 1, trained, optimisers, progress)
                     cost = time.monotonic() - began
                     due = began + max(SECONDS_PER_CHECKPOINT, cost / CHECKPOINT_TIME_SHARE)
     model.eval()
@@ -89,11 +96,34 @@ def _rate(step: int, steps: int) -> float:
     return min((step + 1) / max(1.0, WARM_UP * steps), (steps - step) / ((1 - WARM_UP) * steps), 1.0)
 
 
-def _batch(items: Sequence[int], size: int, step: int, seed: int) -> list[int]:
-    """Each epoch is a new permutation, less the remainder that would not fill a batch."""
-    epoch, position = divmod(step, max(1, len(items) // size))
-    order = np.random.default_rng([seed, epoch]).permutation(len(items))
-    return [items[index] for index in np.resize(order[position * size : (position + 1) * size], size).tolist()]
+def _optimisers(model: nn.Module, from_scratch: bool, params: Params) -> list[Optimizer]:
+    """A module with a `rate_share` learns at that share of the rate."""
+    shares = {p: part.rate_share for part in model.modules() if hasattr(part, "rate_share") for p in part.parameters()}
+    hidden, others = [], defaultdict(list)
+    for parameter in (p for p in model.parameters() if p.requires_grad):
+        if from_scratch and muon.suits(parameter):
+            hidden.append(parameter)
+        else:
+            share = shares.get(parameter, ADAMW_SHARE if from_scratch else 1.0)
+            others[share, WEIGHT_DECAY * (parameter.ndim > 1)].append(parameter)
+    groups = [{"params": group, "share": share, "weight_decay": decay} for (share, decay), group in others.items()]
+    return [
+        AdamW(groups, betas=(0.9, 0.99), fused=True),
+        muon.Muon(hidden, WEIGHT_DECAY, runtime.dtype(params.precision)),
+    ]
+
+
+def _batches(
+    items: Sequence[int], size: int, shape: Callable[[int], int], seed: int, start: int
+) -> Iterator[list[int]]:
+    """From step `start` on. Each epoch is a new permutation, less the remainder that would not fill a batch."""
+    per_epoch = max(1, len(items) // size)
+    first, skipped = divmod(start, per_epoch)
+    for epoch in count(first):
+        random = np.random.default_rng([seed, epoch])
+        drawn = sorted(np.resize(random.permutation(items), per_epoch * size).tolist(), key=shape)
+        yield from random.permutation(np.reshape(drawn, (per_epoch, size)))[skipped:].tolist()
+        skipped = 0
 
 
 @contextmanager
@@ -118,19 +148,27 @@ def _average_gradients(parameters: Sequence[nn.Parameter], world: int) -> None:
         parameter.grad = torch.empty_like(parameter).copy_(part.view(parameter.shape))
 
 
+def _state(parameter: nn.Parameter, optimisers: Sequence[Optimizer]) -> dict[str, Tensor]:
+    (owner,) = (
+        each for each in optimisers if any(parameter is p for group in each.param_groups for p in group["params"])
+    )
+    state: dict[str, Tensor] = owner.state[parameter]
+    return state
+
+
 def _save(
-    shelf: Shelf, step: int, parameters: Sequence[nn.Parameter], optimiser: torch.optim.Optimizer, progress: Progress
+    shelf: Shelf, step: int, parameters: Sequence[nn.Parameter], optimisers: Sequence[Optimizer], progress: Progress
 ) -> None:
     arrays = {"step": np.array([step])}
     arrays |= {f"curve {key}": np.array(points) for key, points in progress.curves.items()}
     for index, parameter in enumerate(parameters):
-        for key, value in {"value": parameter, **optimiser.state.get(parameter, {})}.items():
+        for key, value in {"value": parameter, **_state(parameter, optimisers)}.items():
             arrays[f"{index} {key}"] = value.detach().cpu().numpy()
     shelf.put("last", arrays)
 
 
 def _restore(
-    shelf: Shelf, parameters: Sequence[nn.Parameter], optimiser: torch.optim.Optimizer, progress: Progress
+    shelf: Shelf, parameters: Sequence[nn.Parameter], optimisers: Sequence[Optimizer], progress: Progress
 ) -> int:
     arrays = shelf.get("last")
     if arrays is None:
@@ -145,8 +183,8 @@ def _restore(
         if key == "value":
             parameter.data.copy_(tensor)
         elif key == "step":
-            optimiser.state[parameter][key] = tensor.to(parameter.device)
+            _state(parameter, optimisers)[key] = tensor.to(parameter.device)
         else:
-            optimiser.state[parameter][key] = torch.empty_like(parameter).copy_(tensor)
+            _state(parameter, optimisers)[key] = torch.empty_like(parameter).copy_(tensor)
     progress.note(f"Resuming from step {step}.")
     return step

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from owd_core import training
+from owd_core import muon, training
 from owd_core.cache import Cache
 from owd_core.progress import Progress
 
@@ -12,7 +12,8 @@ class Interrupted(Exception):
 
 def learn(params, shelf, stop_at=None):
     torch.manual_seed(0)
-    model, x, seen = torch.nn.Linear(3, 1), torch.randn(30, 3), []
+    model = torch.nn.Sequential(torch.nn.Linear(3, 16), torch.nn.Linear(16, 16), torch.nn.Linear(16, 1))
+    x, seen = torch.randn(30, 3), []
 
     def losses(rows):
         if len(seen) == stop_at:
@@ -22,16 +23,47 @@ def learn(params, shelf, stop_at=None):
 
     progress = Progress()
     schedule = params.changed({"train.steps": 60, "train.learning_rate": 0.05}).train
-    training.fit("train", model, losses, range(30), schedule, params, progress, shelf)
-    return model.weight.tolist(), progress.curves, len(seen)
+    training.fit(
+        "train",
+        model,
+        losses,
+        range(30),
+        schedule,
+        params,
+        progress,
+        shelf,
+        from_scratch=True,
+        shape=lambda row: row % 2,
+    )
+    return [weight.tolist() for weight in model.parameters()], progress.curves, seen
 
 
 def test_a_resumed_run_repeats_no_saved_step_and_ends_the_same(params, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "SECONDS_PER_CHECKPOINT", 0)
     monkeypatch.setattr(training, "CHECKPOINT_TIME_SHARE", 1e9)
     shelf = Cache(tmp_path).shelf("checkpoint", str(tmp_path))
-    weights, curves, _ = learn(params, shelf)
+    weights, curves, batches = learn(params, shelf)
     assert curves["train/error"][-1][1] < curves["train/error"][0][1] / 3
     with pytest.raises(Interrupted):
         learn(params, shelf, stop_at=45)
-    assert learn(params, shelf) == (weights, curves, 20)
+    assert learn(params, shelf) == (weights, curves, batches[40:])
+
+
+def test_an_epoch_repeats_no_item_and_mixes_shapes_in_one_batch_at_most(params, tmp_path):
+    epoch = learn(params, Cache(tmp_path).shelf("checkpoint", str(tmp_path)))[2][:3]
+    assert len({row for batch in epoch for row in batch}) == 24
+    assert sum(len({row % 2 for row in batch}) > 1 for batch in epoch) <= 1
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (40, 16)])
+def test_muon_takes_the_steps_of_torchs_own(shape):
+    torch.manual_seed(0)
+    ours, theirs = (torch.nn.Parameter(torch.ones(shape)) for _ in range(2))
+    own = muon.Muon([ours], 0.1, torch.bfloat16)
+    own.param_groups[0]["lr"] = 0.1
+    reference = torch.optim.Muon([theirs], 0.1, 0.1, muon.MOMENTUM, adjust_lr_fn="match_rms_adamw")
+    for _ in range(3):
+        ours.grad = theirs.grad = torch.randn(shape)
+        own.step()
+        reference.step()
+    assert torch.allclose(ours, theirs, atol=5e-3) and ours.std() > 0.02

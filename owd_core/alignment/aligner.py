@@ -16,7 +16,8 @@ from owd_core.alignment.whitening import Whitening
 from owd_core.models.runtime import device, upload
 
 WORDS_PER_STEP = 12  # drawn afresh from all of an image's captions, so a long one loses nothing
-FEATURE_DROPOUT = 0.2
+FEATURE_DROPOUT = 0.4
+REGIONS_SEEKING = 0.3  # the weight of regions seeking words: most regions have no word in the caption
 
 
 class Aligner(nn.Module):
@@ -33,18 +34,18 @@ class Aligner(nn.Module):
         aligner.load_state_dict(state)
         return aligner.to(device()).eval().requires_grad_(False)
 
-    def caption_losses(
-        self, grids: Sequence[Tensor], captions: Sequence[Sequence[int]], table: Tensor, cells: int
-    ) -> dict[str, Tensor]:
-        """`captions` holds rows of the word vectors `table`. Spatial dropout keeps `cells` cells of each grid."""
-        kept = [grid.flatten(0, 1)[_draw(grid.shape[0] * grid.shape[1], cells)].float() for grid in grids]
+    def caption_losses(self, cells: Tensor, captions: Sequence[Sequence[int]], table: Tensor) -> dict[str, Tensor]:
+        """`cells` [b, r, d] are what spatial dropout left, and `captions` holds rows of the word vectors `table`."""
         chosen = [torch.tensor(ids)[torch.randperm(len(ids))[:WORDS_PER_STEP]] for ids in captions]
         ids = upload(pad_sequence(chosen, batch_first=True, padding_value=-1))
-        features = self.whitening(upload(torch.stack(kept)))
+        features = self.whitening(upload(cells))
         regions = self.v2l(features * F.dropout(torch.ones_like(features[:, :1]), FEATURE_DROPOUT))
         words, present = table[ids], ids >= 0
         of_words, of_regions = grounding_scores(regions, words, present)
-        losses = {"words_to_regions": grounding_loss(of_words), "regions_to_words": grounding_loss(of_regions)}
+        losses = {
+            "words_to_regions": grounding_loss(of_words),
+            "regions_to_words": REGIONS_SEEKING * grounding_loss(of_regions),
+        }
         if self.fusion:
             losses["mlm"] = self.fusion.mlm_loss(regions, ids, present, table)
             losses["itm"] = self.fusion.itm_loss(regions, words, present)
@@ -55,7 +56,3 @@ class Aligner(nn.Module):
         return F.cross_entropy(self.v2l(self.whitening(features)) @ table.T, labels, reduction="sum") / max(
             1, len(labels)
         )
-
-
-def _draw(available: int, count: int) -> Tensor:
-    return torch.randperm(available)[torch.arange(count) % available]

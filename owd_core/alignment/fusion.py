@@ -29,6 +29,8 @@ class FusionLayer(nn.Module):
 
 
 class Fusion(nn.Module):
+    rate_share = 0.15  # of the learning rate, which is set for V2L
+
     def __init__(self, dim: int) -> None:
         super().__init__()
         self.words = nn.Sequential(nn.Linear(dim, WIDTH), nn.LayerNorm(WIDTH))

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from owd_core.errors import OwdError
 
 VERSION = 1
-BATCH_ROWS = 2048
+BATCH_ROWS = 256
 FLOATS = pa.list_(pa.float32())
 STRINGS = pa.list_(pa.string())
 

@@ -78,10 +78,10 @@ def read_terms(folder: Path) -> tuple[Term, ...]:
     return tuple(Term(*row) for row in read_rows(folder / "terms.parquet", TERMS))
 
 
-def write_detections(file: Path, detections: Mapping[str, Detections]) -> None:
+def write_detections(file: Path, detections: Iterable[tuple[str, Detections]]) -> None:
     rows = (
         (sha, np.asarray(found.boxes, np.float32).ravel(), np.asarray(found.scores, np.float32), found.labels)
-        for sha, found in sorted(detections.items())
+        for sha, found in detections
     )
     write_rows(file, DETECTIONS, rows)
 

@@ -1,43 +1,14 @@
 """Images of any shape as one padded batch, with boxes in cells of the grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from owd_core.boxes import cells_per_pixel
 from owd_core.detection.network import Target, View
-from owd_core.models.roles import Proposals
-
-RESCALED_SHARE, SCALES = 0.4, (0.65, 1.1)
-
-
-def augment(view: View, target: Target) -> tuple[View, Target]:
-    """Mirror and rescale the cached features themselves, as a second backbone pass would cost ten steps."""
-    mirror, rescale, *scales = torch.rand(4).tolist()
-    if rescale < RESCALED_SHARE:
-        low, high = SCALES
-        size = [max(1, round(n * (low + s * (high - low)))) for n, s in zip(view.grid.shape, scales, strict=False)]
-        grid, detail = (
-            F.interpolate(part[None].permute(0, 3, 1, 2), size, mode="bilinear")[0].permute(1, 2, 0).to(part.dtype)
-            for part in (view.grid, view.detail)
-        )
-        view = replace(view, grid=grid, detail=detail)
-    if mirror < 0.5:
-        return view, target
-
-    def mirrored(boxes: Tensor) -> Tensor:
-        left, top, right, bottom = boxes.unbind(1)
-        return torch.stack([view.size[0] - right, top, view.size[0] - left, bottom], 1)
-
-    x, y = view.priors.anchors.unbind(1)
-    priors = replace(view.priors, anchors=torch.stack([1 - x, y], 1), heat=view.priors.heat.flip(2))
-    proposals = Proposals(mirrored(view.proposals.boxes), view.proposals.objectness)
-    view = replace(view, grid=view.grid.flip(1), detail=view.detail.flip(1), proposals=proposals, priors=priors)
-    return view, replace(target, boxes=mirrored(target.boxes))
 
 
 def stack(rows: Sequence[Tensor], fill: float = 0, at_least: int = 0) -> Tensor:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from safetensors.torch import load_file, save_file
+from torch import Size, Tensor
 
 from owd_core.alignment.v2l import V2L
 from owd_core.detection.network import Network
@@ -35,6 +36,10 @@ def save_weights(network: Network, folder: Path) -> None:
 
 def load_weights(network: Network, folder: Path) -> None:
     tensors = load_file(folder / WEIGHTS)
-    if tensors.keys() != network.stored().keys():
-        raise OwdError(f"{folder / WEIGHTS} does not hold this model's weights. Export the model again.")
+    if _shapes(tensors) != _shapes(network.stored()):
+        raise OwdError(f"{folder / WEIGHTS} does not hold this model's weights. Make it again with `owd run`.")
     network.load_state_dict(tensors, strict=False)
+
+
+def _shapes(tensors: dict[str, Tensor]) -> dict[str, Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}

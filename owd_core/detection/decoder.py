@@ -24,7 +24,7 @@ def lattice(boxes: Tensor, count: int, reach: float, extent: Tensor) -> Tensor:
 class DecoderLayer(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.narrow = nn.Linear(CHANNELS, NARROW)
+        self.narrow = nn.Linear(CHANNELS, 4 * NARROW)  # for each quarter of a cell
         self.looks = nn.Linear(NARROW * FEATURE_POINTS**2, WIDTH)
         self.shape = nn.Sequential(nn.Linear(2 * AFFINITY_POINTS**2, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
         self.hints = nn.Linear(HINTS, WIDTH)
@@ -51,7 +51,8 @@ class DecoderLayer(nn.Module):
         points = lattice(boxes, AFFINITY_POINTS, AFFINITY_REACH, extent)
         shape = sample(maps, points.flatten(0, 1)[:, None]).view(b, boxes.shape[1], -1)
         points = lattice(boxes, FEATURE_POINTS, FEATURE_REACH, extent)
-        looks = sample(self.narrow(features).permute(0, 3, 1, 2), points).transpose(1, 2).flatten(2)
+        quarters = F.pixel_shuffle(self.narrow(features).permute(0, 3, 1, 2), 2)
+        looks = sample(quarters, points).transpose(1, 2).flatten(2)
 
         states = states + self.looks(looks) + self.shape(4 * shape - 1) + self.hints(hints)
         states = self.norm(states + self.mix(states))

@@ -6,11 +6,15 @@ from torch import Tensor, nn
 
 from owd_core.alignment.v2l import V2L
 from owd_core.detection.decoder import WIDTH
+from owd_core.detection.network import Classes
 
 ADAPTER_WIDTH, ADAPTER_DROPOUT = 256, 0.2
 # Where the four learned scalars start, and how far a unit step moves each: the log of V2L's sharpness, the
 # bias against background, the weight of a prototype, and the likeness at which a prototype starts to help.
 STARTS, STEPS = (0.0, -4.0, 10.0, 0.25), (1.0, 10.0, 30.0, 1.0)
+# Training learns to lean on names, which fit its own photos too well. Examples are what users vouch for, so a
+# prototype made of them gets this further weight, and helps from this likeness on.
+EXAMPLE_TRUST, EXAMPLE_LEVEL = 20.0, 0.38
 
 
 class RegionHead(nn.Module):
@@ -26,15 +30,18 @@ class RegionHead(nn.Module):
         self.gains = nn.Parameter(torch.zeros(4))
 
     def embed(self, regions: Tensor) -> Tensor:
-        embedded: Tensor = self.v2l(regions + self.adapter(regions))
-        return embedded
+        """The adapter forgets some of what captions taught, so outside training V2L alone has an equal say."""
+        adapted: Tensor = self.v2l(regions + self.adapter(regions))
+        return adapted if self.training else adapted.lerp(self.v2l(regions), 0.5)
 
-    def forward(self, regions: Tensor, states: Tensor, prototypes: Tensor, words: Tensor) -> Tensor:
-        """[b, q, c] from regions [b, q, d], decoder states [b, q, w], prototypes [b, c, d] and words [c, e]."""
+    def forward(self, regions: Tensor, states: Tensor, prototypes: Tensor, classes: Classes) -> Tensor:
+        """[b, q, c] from regions [b, q, d], decoder states [b, q, w] and prototypes [b, c, d]."""
         sharpness, bias, trust, level = self.gains.new_tensor(STARTS) + self.gains * self.gains.new_tensor(STEPS)
-        named = (self.embed(regions) @ words.T).float() * sharpness.exp()
+        named = (self.embed(regions) @ classes.words.T).float() * sharpness.exp()
         likeness = (F.normalize(regions, dim=-1) @ prototypes.mT).float()
         recalled = prototypes.any(-1)[:, None] * trust * (likeness - level)
+        if classes.shown is not None:
+            recalled = recalled + classes.shown * EXAMPLE_TRUST * (likeness - EXAMPLE_LEVEL)
         logits: Tensor = named + recalled + self.foreground(states) + bias
         return logits
 

@@ -45,6 +45,11 @@ class Lessons:
 
         return [row for row in self.rows for _ in range(repeats(row))]
 
+    def shape(self, row: int) -> int:
+        """Equal for photos that need little padding to share a batch."""
+        photo = self.samples[row].photo
+        return round(2 * math.log2(photo.width / photo.height))
+
     def target(self, row: int) -> Target:
         """A crowd's box is no target, and leaves its class unlabelled in the photo."""
         sample = self.samples[row]

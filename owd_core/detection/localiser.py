@@ -30,6 +30,7 @@ class Dense:
     """A box from every point of both scales."""
 
     points: Tensor  # [p, 2]
+    coarse: Tensor  # [p] whether it is of the second scale
     inside: Tensor  # [b, p] 0 on the batch's padding
     boxes: Tensor  # [b, p, 4]
     logits: Tensor  # [b, p] of its quality
@@ -79,7 +80,8 @@ class Localiser(nn.Module):
             inside = batch.inside[:, ::stride, ::stride].flatten(1).float()
             parts.append((points[None], inside, *self.dense(scale.flatten(1, 2), points, stride)))
         points, *others = (torch.cat(column, 1) for column in zip(*parts, strict=True))
-        return Dense(points[0], *others)
+        coarse = torch.arange(points.shape[1], device=points.device) >= scales[0].shape[1:3].numel()
+        return Dense(points[0], coarse, *others)
 
     def queries(self, free: Tensor, views: Sequence[View], scales: Sequence[Tensor], batch: Batch) -> Queries:
         """One for each of the boxes `free` [b, q, 4], then one for each anchor on each scale."""

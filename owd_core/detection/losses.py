@@ -14,8 +14,10 @@ from torchvision.ops import generalized_box_iou_loss
 from owd_core.alignment.v2l import log_probabilities
 from owd_core.boxes import area, centres, intersection, iou, sides
 from owd_core.detection.batching import Truth
+from owd_core.detection.localiser import Dense
 
 NEAR_IOU, PART_SHARE = 0.15, 0.8  # a box this near to an object, or this far inside one, is a try at it
+SMALLEST_COARSE, LARGEST_FINE = 4.0, 7.0  # cells, a box's mean side
 WORTHLESS_IOU, REGRESSED_IOU, POSITIVE_IOU = 0.2, 0.25, 0.5
 
 
@@ -31,12 +33,18 @@ def quality_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
     return (losses * weights).sum() / (weights * targets).sum().clamp(min=1)
 
 
-def dense_losses(points: Tensor, inside: Tensor, boxes: Tensor, logits: Tensor, truth: Truth) -> dict[str, Tensor]:
-    """Each point [p, 2] learns the box to which it is most central; `inside` [b, p] is 0 on padding."""
+def dense_losses(dense: Dense, truth: Truth) -> dict[str, Tensor]:
+    """Each point learns the box to which it is most central, among those that suit its scale.
+
+    So a fine point within a large object is left free to propose a small one that lies on it.
+    """
+    points, inside, boxes, logits = dense.points, dense.inside, dense.boxes, dense.logits
+    size = area(truth.boxes).sqrt()[:, None]
+    suited = torch.where(dense.coarse[:, None], size > SMALLEST_COARSE, size < LARGEST_FINE)  # [b, p, n]
     reach = (sides(truth.boxes) / 2).clamp(min=0.6)[:, None]  # the smallest box still holds a point
     offsets = (points[None, :, None] - centres(truth.boxes)[:, None]).abs() / reach  # [b, p, n, 2]
     dx, dy = offsets.unbind(-1)
-    within = (dx < 1) & (dy < 1) & (truth.weights[:, None] > 0)
+    within = (dx < 1) & (dy < 1) & suited & (truth.weights[:, None] > 0)
     centrality, owner = (torch.exp(-1.5 * (dx * dx + dy * dy)) * within).max(2)
     centrality = centrality * inside
     targets = truth.boxes.take_along_dim(owner[..., None], 1)

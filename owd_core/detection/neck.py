@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from owd_core.boxes import around
 from owd_core.detection.batching import Batch
 
-CHANNELS = 96
+CHANNELS = 128
 REACHES = (1, 2, 4)  # cells, in each of eight directions
-FEATURE_DROPOUT = 0.1
+FEATURE_DROPOUT = 0.2
 
 
 def affinities(unit: Tensor) -> Tensor:
@@ -56,7 +56,7 @@ class Neck(nn.Module):
         """Two scales, [b, h, w, c] and [b, h/2, w/2, c]. Of the images `blind` [b], only affinities are seen."""
         inside = batch.inside
         kept = F.dropout(torch.ones_like(batch.grid[:, :1, :1]), FEATURE_DROPOUT, self.training)
-        fine = self.looks(batch.grid * kept) + self.detail(batch.detail)
+        fine = self.looks(batch.grid * kept) + self.detail(batch.detail * kept)
         if blind is not None:
             fine = fine * ~blind[:, None, None, None]
         fine = fine + self.edges(4 * affinities(batch.unit))
@@ -86,5 +86,5 @@ class DenseHead(nn.Module):
     def forward(self, features: Tensor, points: Tensor, stride: int) -> tuple[Tensor, Tensor]:
         """Boxes [..., 4] and quality logits [...] from features [..., c] at points [..., 2] of one scale."""
         out = self.out(F.relu(self.hidden(features))).float()
-        sides = 4 * stride * out[..., 2:4].clamp(-4, 4).exp()
+        sides = 2 * stride**2 * out[..., 2:4].clamp(-4, 4).exp()
         return around(points + out[..., :2] * sides.detach() / 2, sides), out[..., 4] - 1

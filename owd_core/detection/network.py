@@ -18,6 +18,7 @@ class Classes:
     phrases: tuple[str, ...]  # [c] as a text model should read them
     words: Tensor  # [c, e] in the word space of V2L
     taught: Tensor | None = None  # [c] those with a training box, true or mined; None: class scores are not trained
+    shown: Tensor | None = None  # [c] those whose prototype is made of examples alone
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from torchvision.ops import nms
 from owd_core.alignment.v2l import log_probabilities
 from owd_core.boxes import around, cells_per_pixel, centres, pool, sides
 from owd_core.detection import losses
-from owd_core.detection.batching import Batch, Truth, augment
+from owd_core.detection.batching import Batch, Truth
 from owd_core.detection.decoder import WIDTH
 from owd_core.detection.head import RegionHead
 from owd_core.detection.localiser import FREE, PADDING, Decoded, Localiser, Queries
@@ -19,11 +19,12 @@ from owd_core.models.roles import Proposals
 from owd_core.params import Params
 
 OWN_QUERIES, PROPOSAL_OVERLAP = 150, 0.8
-CANDIDATES_IN_TRAINING, DRAWN, SHAKEN = 50, 40, 12  # per image, besides the prompts
+CANDIDATES_IN_TRAINING, DRAWN, SHAKEN = 50, 40, 20  # per image, besides the prompts
 # How often an image's looks are hidden, so that boxes must be found from affinities, which hold for any class:
 # where every class is boxed, and where some are not.
 BLIND_SHARES = (0.1, 0.5)
-SOFTENING = 0.65  # the head is surer on the photos it learned from than it should be on others
+SOFTENING = 0.55  # the head is surer on the photos it learned from than it should be on others
+QUALITY_POWER = 1.5
 
 
 class RegionNetwork(Network):
@@ -38,13 +39,12 @@ class RegionNetwork(Network):
         self.register_buffer("localises", torch.tensor(False))
 
     def loss(self, views: Sequence[View], targets: Sequence[Target], classes: Classes) -> dict[str, Tensor]:
-        views, targets = zip(*map(augment, views, targets), strict=True)
         batch, truth = Batch.of(views), Truth.of(views, targets)
         complete = truth.exhaustive.all(1)
         blind = torch.rand(len(views), device=complete.device) < torch.where(complete, *BLIND_SHARES)
         scales = self.localiser.neck(batch, blind)
         dense = self.localiser.survey(scales, batch)
-        terms = losses.dense_losses(dense.points, dense.inside, dense.boxes, dense.logits, truth)
+        terms = losses.dense_losses(dense, truth)
 
         free = _draw_queries(dense.candidates(batch, CANDIDATES_IN_TRAINING), truth, batch)
         queries = self.localiser.queries(free, views, scales, batch)
@@ -62,7 +62,7 @@ class RegionNetwork(Network):
 
         if classes.taught is not None:
             regions = pool(batch.grid, boxes, centred=True)
-            logits = self.head(regions, decoded.states, batch.prototypes, classes.words)
+            logits = self.head(regions, decoded.states, batch.prototypes, classes)
             doubt = self.head.doubt(regions, classes.words, truth.exhaustive)
             background = self.background_weight * real * (1 - doubt)
             terms["class"] = losses.class_loss(logits, losses.Match.of(boxes, truth), truth, classes.taught, background)
@@ -74,7 +74,7 @@ class RegionNetwork(Network):
 
         def probabilities(boxes: Tensor, states: Tensor) -> Tensor:
             regions = pool(view.grid, boxes * scale, centred=True)
-            logits = self.head(regions[None], states[None], view.prototypes[None], classes.words)[0]
+            logits = self.head(regions[None], states[None], view.prototypes[None], classes)[0]
             return log_probabilities(SOFTENING * logits)[:, :-1].exp()
 
         borrowed = view.proposals
@@ -89,7 +89,7 @@ class RegionNetwork(Network):
             decoded.logits[0].sigmoid(),
             queries.sources[0],
         )
-        scores = probabilities(boxes, states) * quality[:, None]
+        scores = probabilities(boxes, states) * quality[:, None] ** QUALITY_POWER
         if self.constrained:  # after the softmax, so that a prompt on another class's object still loses to it
             scores = scores * permitted(sources, torch.arange(scores.shape[1], device=scores.device))
         last = int((sources == FREE).sum())

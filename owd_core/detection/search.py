@@ -92,7 +92,8 @@ class Searcher:
         classes = query.classes
         if context is not None:
             imprints = F.pad(self._vectors["imprints"], (0, 0, 0, 1))[query.rows]
-            classes = replace(classes, words=classes.words + imprints)
+            shown = F.pad(self._vectors["shown"], (0, 1))[query.rows]
+            classes = replace(classes, words=classes.words + imprints, shown=shown)
             prototypes = F.pad(self.memory.recall(context, dim), (0, 0, 0, 1))[query.rows]
         with runtime.autocast(self.params.precision):
             return self.network.score(remember(view, prototypes, self.params.memory, len(query.names)), classes)

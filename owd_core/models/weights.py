@@ -50,6 +50,9 @@ def _download(name: str, revision: str | None) -> Path:
         def __init__(self, *args: Any, **options: Any) -> None:
             super().__init__(*args, **options, delay=2)
 
+        def display(self, *args: Any, **options: Any) -> bool:
+            return bool(self.n and super().display(*args, **options))
+
     try:
         return Path(
             snapshot_download(name, revision=revision, allow_patterns=_FILES, ignore_patterns="*/*", tqdm_class=Late)

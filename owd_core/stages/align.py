@@ -3,20 +3,26 @@
 from collections.abc import Sequence
 
 import torch
+from PIL.Image import Transpose
 from safetensors.torch import save_file
 from torch import Tensor
 
 from owd_core.alignment.aligner import Aligner
 from owd_core.alignment.corpus import Corpus
+from owd_core.alignment.dropout import keep_cells, rarity
+from owd_core.alignment.whitening import Whitening
 from owd_core.boxes import cells_per_pixel, pool
 from owd_core.bundle import ALIGNER, CLASSES
+from owd_core.data.records import Photo
+from owd_core.detection.augmentation import Augmenter, reflection
 from owd_core.detection.lessons import Lessons
 from owd_core.models.runtime import device, upload
+from owd_core.photos import Photos
 from owd_core.stages.collection import Collection
 from owd_core.stages.context import Context
 from owd_core.training import fit
 
-WHITENING_PHOTOS = 256
+WHITENING_PHOTOS, FLIPPED_PHOTOS = 256, 16
 BOXED_PER_STEP = 8
 # With few words their mean is not the text model's common part, but what those words have in common.
 PLAIN_WORDS = ("thing", "person", "animal", "plant", "food", "tool", "vehicle", "building", "water", "sky")
@@ -38,13 +44,28 @@ def run(context: Context) -> None:
     torch.manual_seed(params.seed)
     aligner = Aligner(grid(learners[0]).shape[2], embeddings.shape[1], params.align.mlm_itm).to(device())
     aligner.whitening.fit(map(grid, learners[:WHITENING_PHOTOS]))  # in order of content hash, so a fair draw
+    _augmenter(photos, [training.samples[row].photo for row in learners[:FLIPPED_PHOTOS]], aligner.whitening).save(
+        context.out
+    )
     aligner.v2l.word_mean.copy_(embeddings.mean(0))
     table = aligner.v2l.words(embeddings)
+
+    rarities = photos.cache.shelf(
+        "rarity", context.code("align"), params.precision, aligner.whitening.matrix.cpu().numpy()
+    )
+
+    def cells(row: int) -> Tensor:
+        features, sha = grid(row), training.samples[row].photo.sha
+        arrays = rarities.get(sha)
+        if arrays is None:
+            arrays = {"odds": rarity(aligner.whitening(upload(features))).cpu().numpy()}
+            rarities.put(sha, arrays)
+        return keep_cells(features, torch.from_numpy(arrays["odds"]), params.align.cells)
 
     def losses(batch: Sequence[int]) -> dict[str, Tensor]:
         terms = {}
         if rows := [row for row in dict.fromkeys(batch) if words[row]]:
-            terms = aligner.caption_losses([*map(grid, rows)], [words[row] for row in rows], table, params.align.cells)
+            terms = aligner.caption_losses(torch.stack([*map(cells, rows)]), [words[row] for row in rows], table)
         if boxed:
             regions, labels = [], []
             for row in (boxed[index] for index in torch.randint(len(boxed), (BOXED_PER_STEP,))):
@@ -60,3 +81,13 @@ def run(context: Context) -> None:
     fit("align", aligner, losses, captioned or boxed, params.align, params, context.progress, checkpoints)
     save_file(aligner.cpu().state_dict(), context.out / ALIGNER)
     save_file({"words": table[: len(training.terms)].cpu().contiguous()}, context.out / CLASSES)
+
+
+def _augmenter(photos: Photos, some: Sequence[Photo], whitening: Whitening) -> Augmenter:
+    """Fitted to what the backbone makes of a few photos that are really flipped."""
+    grids, details = [], []
+    for dim, flip in (1, Transpose.FLIP_LEFT_RIGHT), (0, Transpose.FLIP_TOP_BOTTOM):
+        pairs = [(photos.patches(photo), photos.patches(photo, flip)) for photo in some]
+        grids.append(reflection((whitening(upload(a.grid)), whitening(upload(b.grid.flip(dim)))) for a, b in pairs))
+        details.append(reflection((upload(a.detail), upload(b.detail.flip(dim))) for a, b in pairs))
+    return Augmenter(torch.stack(grids), torch.stack(details))

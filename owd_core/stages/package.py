@@ -2,14 +2,13 @@
 
 import shutil
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from owd_core.bundle import ALIGNER, CLASSES, MEMORY, Manifest
-from owd_core.data.records import Dataset, Detections, Term
+from owd_core.data.records import Term
 from owd_core.data.tables import read_hashes, read_terms
 from owd_core.data.vocabulary import merge, phrase
 from owd_core.detection.building import WEIGHTS
@@ -17,17 +16,13 @@ from owd_core.detection.imprint import imprints
 from owd_core.detection.region import RegionNetwork
 from owd_core.detection.search import Searcher
 from owd_core.detection.selection import RELIANCES
-from owd_core.evaluation.scoring import score
 from owd_core.memory.entries import Entries
 from owd_core.memory.store import shortlisted
-from owd_core.params import Evaluate
-from owd_core.progress import Progress
+from owd_core.stages.calibration import calibrated
 from owd_core.stages.collection import Collection
 from owd_core.stages.context import Context
-from owd_core.thresholds import Curve
 
 DEFAULT_THRESHOLD = 0.3  # where no boxed photo was held back
-MAX_HELD_BACK = 1000
 
 
 def run(context: Context) -> None:
@@ -43,16 +38,19 @@ def run(context: Context) -> None:
     manifest = Manifest(context.params, terms, DEFAULT_THRESHOLD, RELIANCES[0])
     manifest.save(context.out)
     searcher = Searcher(context.out)
-    _calibrated(manifest, searcher, training, context.progress).save(context.out)
+    calibrated(manifest, searcher, training, context.progress).save(context.out)
 
     if context.params.memory.enabled and examples.samples:
         trained = Entries.load(context.output_of("index") / MEMORY)
         added = examples.entries(_examples(context, examples, terms), vectors["phrases"])
         added = shortlisted(added, vectors["phrases"], context.params.memory)
+        boxed = {name for sample in training.samples if not sample.held_back for name in sample.labels}
+        vectors["shown"][[label for label in added.labels.unique().tolist() if terms[label].name not in boxed]] = True
+        trained = trained[~vectors["shown"][trained.labels]]  # examples take the place of mined boxes
         Entries.join([trained, added]).save(context.out / MEMORY)
         if isinstance(searcher.network, RegionNetwork):
             vectors["imprints"] = imprints(searcher.network.head, vectors["words"], trained, added)
-            save_file(vectors, context.out / CLASSES)
+        save_file(vectors, context.out / CLASSES)
 
 
 def _class_vectors(context: Context, training: Collection, terms: Sequence[Term]) -> dict[str, Tensor]:
@@ -66,7 +64,10 @@ def _class_vectors(context: Context, training: Collection, terms: Sequence[Term]
         models = training.photos.models
         vectors["words"] = torch.cat([vectors["words"], training.aligner.v2l.words(models.words.names(new)).cpu()])
         vectors["phrases"] = torch.cat([vectors["phrases"], models.embedder.names(new)])
-    return vectors | {"imprints": torch.zeros_like(vectors["words"])}
+    return vectors | {
+        "imprints": torch.zeros_like(vectors["words"]),
+        "shown": torch.zeros(len(terms), dtype=torch.bool),
+    }
 
 
 def _examples(context: Context, examples: Collection, terms: Sequence[Term]) -> Iterator[tuple[int, Tensor, Tensor]]:
@@ -82,21 +83,3 @@ def _examples(context: Context, examples: Collection, terms: Sequence[Term]) -> 
             torch.tensor(sample.boxes[single]),
             torch.tensor([labels[sample.labels[index]] for index in single]),
         )
-
-
-def _calibrated(manifest: Manifest, searcher: Searcher, training: Collection, progress: Progress) -> Manifest:
-    """With the reliance that has the best AP on the held-back slice, and the threshold that has the best F1."""
-    rows = [row for row, sample in enumerate(training.samples) if sample.held_back][:MAX_HELD_BACK]
-    if not rows:
-        return manifest
-    held_back = Dataset(tuple(training.samples[row] for row in rows), training.terms)
-    query = searcher.query([term.name for term in training.terms])
-    found: dict[float, dict[str, Detections]] = {reliance: {} for reliance in RELIANCES}
-    for row in progress.track("calibrate", rows):
-        scored = searcher.score(training.view(row), query, training.context(row))
-        for reliance, detections in found.items():
-            detections[training.samples[row].photo.sha] = searcher.select(scored, query, reliance)
-    rules = Evaluate(protocol="auto", official=False, novel=None, resamples=0)
-    reliance = max(found, key=lambda option: score(held_back, found[option], rules)["AP"] or 0)
-    threshold = Curve.of((found[reliance][sample.photo.sha], sample) for sample in held_back.samples).best_f1()
-    return replace(manifest, threshold=threshold or manifest.threshold, reliance=reliance)

@@ -2,7 +2,6 @@
 
 import copy
 import json
-import sys
 from collections.abc import Callable
 
 from owd_core.cache import Arrays, pack_json
@@ -24,8 +23,8 @@ def run(context: Context) -> None:
     variants = _variants(val, searcher)
     key = context.code("predict"), context.output_of("package"), val.terms
     shelf = val.photos.cache.shelf("detections", *key)
-    found: dict[str, dict[str, Detections]] = {name: {} for name in variants}
-    for row in context.progress.track("predict", context.share(range(len(val.samples)))):
+
+    def packed(row: int) -> Arrays:
         sha = val.samples[row].photo.sha
         arrays = shelf.get(sha)
         if arrays is None:
@@ -34,10 +33,16 @@ def run(context: Context) -> None:
                 key: array for name, find in variants.items() for key, array in _pack(name, find(row, view)).items()
             }
             shelf.put(sha, arrays)
-        for name in variants:
-            found[name][sha] = _unpack(name, arrays)
-    for name, detections in found.items():
-        write_detections(context.out / f"{name}.parquet", detections)
+        return arrays
+
+    for row in context.progress.track("predict", context.share(range(len(val.samples)))):
+        if not shelf.full:
+            packed(row)
+    if context.shard:
+        return
+    for name in variants:
+        found = ((sample.photo.sha, _unpack(name, packed(row))) for row, sample in enumerate(val.samples))
+        write_detections(context.out / f"{name}.parquet", found)
     (context.out / "metrics.json").write_text(json.dumps({"threshold": searcher.manifest.threshold}), encoding="utf-8")
 
 
@@ -67,5 +72,5 @@ def _pack(variant: str, found: Detections) -> Arrays:
 
 
 def _unpack(variant: str, arrays: Arrays) -> Detections:
-    labels = map(sys.intern, json.loads(arrays[variant].tobytes()))
+    labels = json.loads(arrays[variant].tobytes())
     return Detections(arrays[f"{variant} boxes"], arrays[f"{variant} scores"], tuple(labels))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from owd_core.detection.augmentation import Augmenter
 from owd_core.detection.building import region_network, save_weights
 from owd_core.detection.lessons import Lessons
 from owd_core.detection.network import Classes
@@ -18,12 +19,23 @@ def run(context: Context) -> None:
     lessons = Lessons(training.dataset)
     torch.manual_seed(params.seed)
     network = region_network(params, training.aligner.v2l)
-    no_classes = Classes((), torch.zeros(0, 0))
+    augment, no_classes = Augmenter.load(context.output_of("align")), Classes((), torch.zeros(0, 0))
 
     def losses(rows: Sequence[int]) -> dict[str, Tensor]:
-        return network.loss([*map(training.view, rows)], [*map(lessons.target, rows)], no_classes)
+        return network.loss(*augment([*map(training.view, rows)], [*map(lessons.target, rows)]), no_classes)
 
     checkpoints = context.checkpoints(training.photos.cache, "propose", "split", "embed/training", "align")
-    steps = fit("propose", network, losses, lessons.epoch(), params.propose, params, context.progress, checkpoints)
+    steps = fit(
+        "propose",
+        network,
+        losses,
+        lessons.epoch(),
+        params.propose,
+        params,
+        context.progress,
+        checkpoints,
+        from_scratch=True,
+        shape=lessons.shape,
+    )
     network.localises.fill_(steps > 0)
     save_weights(network, context.out)

@@ -9,6 +9,7 @@ from torch import Tensor
 from owd_core.bundle import CLASSES, MEMORY
 from owd_core.data.tables import read_pseudo_labels
 from owd_core.data.vocabulary import phrase
+from owd_core.detection.augmentation import Augmenter
 from owd_core.detection.building import load_weights, new_network, save_weights
 from owd_core.detection.lessons import Lessons, Recollection
 from owd_core.detection.network import Classes, Target, View
@@ -36,7 +37,8 @@ def run(context: Context) -> None:
 
     torch.manual_seed(params.seed)
     network = new_network(params, training.aligner.v2l)
-    if isinstance(network, RegionNetwork):
+    augment, light = Augmenter.load(context.output_of("align")), isinstance(network, RegionNetwork)
+    if light:
         load_weights(network, context.output_of("propose"))
 
     def lesson(row: int) -> tuple[View, Target]:
@@ -52,10 +54,21 @@ def run(context: Context) -> None:
 
     def losses(rows: Sequence[int]) -> dict[str, Tensor]:
         views, targets = zip(*map(lesson, rows), strict=True)
-        return network.loss(views, targets, classes)
+        return network.loss(*augment(views, targets), classes) if light else network.loss(views, targets, classes)
 
     checkpoints = context.checkpoints(training.photos.cache, "train", *INPUTS)
-    steps = fit("train", network, losses, lessons.epoch(), params.train, params, context.progress, checkpoints)
+    steps = fit(
+        "train",
+        network,
+        losses,
+        lessons.epoch(),
+        params.train,
+        params,
+        context.progress,
+        checkpoints,
+        from_scratch=light,
+        shape=lessons.shape,
+    )
     if steps and isinstance(network, RegionNetwork):
         network.localises.fill_(True)
     save_weights(network, context.out)

@@ -5,6 +5,7 @@ import torch
 
 from owd_core.alignment.aligner import Aligner
 from owd_core.alignment.corpus import Corpus
+from owd_core.alignment.dropout import keep_cells, rarity
 from owd_core.alignment.grounding import grounding_loss, grounding_scores
 from owd_core.alignment.v2l import log_probabilities
 from owd_core.alignment.whitening import Whitening
@@ -51,15 +52,23 @@ def test_captions_alone_teach_which_region_is_which_word():
     torch.manual_seed(0)
     looks, table = 3 * torch.eye(6, 12), torch.eye(6, 128)
     captions = [[a, b] for a in range(6) for b in range(a)]
-    grids = [looks[ids].repeat(2, 1, 1) for ids in captions]
+    cells = torch.stack([looks[ids].repeat(2, 1) for ids in captions])
     aligner = Aligner(12, 128, fused=True)
     optimiser = torch.optim.Adam(aligner.parameters(), 3e-3)
     history = []
     for _ in range(120):
-        history.append(aligner.caption_losses(grids, captions, table, cells=4))
+        history.append(aligner.caption_losses(cells, captions, table))
         optimiser.zero_grad()
         sum(history[-1].values()).backward()
         optimiser.step()
     assert (table @ aligner.v2l(looks).T).argmax(1).tolist() == list(range(6))
     for name in ("words_to_regions", "regions_to_words", "mlm", "itm"):
         assert sum(terms[name] for terms in history[-20:]) < 0.9 * sum(terms[name] for terms in history[:20])
+
+
+def test_spatial_dropout_spares_a_small_object():
+    torch.manual_seed(0)
+    grid = torch.eye(2)[0].repeat(20, 30, 1)
+    grid[7, 11] = torch.eye(2)[1]
+    draws = [keep_cells(grid, rarity(grid), 10) for _ in range(20)]
+    assert [draw[:, 1].sum() for draw in draws] == [1] * 20  # an even draw would keep it once in 60

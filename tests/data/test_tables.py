@@ -39,7 +39,7 @@ def test_a_large_class_set_is_held_once(tmp_path):
 def test_stage_outputs_come_back_equal(tmp_path):
     file = tmp_path / "table.parquet"
     found = {"a": Detections(), "b": Detections(np.float32([[1, 2, 3, 4]]), np.float32([0.5]), ("x",))}
-    tables.write_detections(file, found)
+    tables.write_detections(file, found.items())
     np.testing.assert_equal(*([astuple(d[sha]) for sha in "ab"] for d in (tables.read_detections(file), found)))
     label = PseudoLabel("a", "x", (0.1, 2, 3, 4), 0.3, "an x", np.arange(6, dtype=np.uint8).reshape(2, 3))
     tables.write_pseudo_labels(file, [label])

@@ -9,8 +9,10 @@ import torch.nn.functional as F
 from owd_core.boxes import iou
 from owd_core.data.records import Dataset, Photo, PseudoLabel, Sample, Term
 from owd_core.detection import losses
-from owd_core.detection.batching import Batch, Truth, augment
+from owd_core.detection.augmentation import Augmenter, reflection
+from owd_core.detection.batching import Batch, Truth
 from owd_core.detection.lessons import Lessons
+from owd_core.detection.localiser import Dense
 from owd_core.detection.neck import affinities
 from owd_core.detection.network import Classes, Scored, Target, View
 from owd_core.detection.region import RegionNetwork
@@ -91,7 +93,9 @@ def test_an_unlabelled_class_is_never_taught_as_background():
 
     quality = torch.zeros(1, 2, requires_grad=True)
     points, boxes = torch.tensor([[1.0, 1], [6, 6]]), torch.tensor([[[0.0, 0, 2, 2], [5, 5, 7, 7]]])
-    losses.dense_losses(points, torch.ones(1, 2), boxes, quality, truth)["dense_quality"].backward()
+    losses.dense_losses(Dense(points, torch.zeros(2, dtype=torch.bool), torch.ones(1, 2), boxes, quality), truth)[
+        "dense_quality"
+    ].backward()
     assert quality.grad[0, 0] < 0 == quality.grad[0, 1]
 
 
@@ -113,12 +117,30 @@ def test_lessons_leave_out_the_held_back_slice_and_crowds():
 def test_augmented_boxes_and_anchors_stay_on_their_object(params):
     view, target = scene(8, 12, (8, 0, 12, 4))
     view = remember(view, LOOKS, params.changed({"memory.prompts": 1}).memory)
-    for seed in range(8):
+    unchanged = torch.eye(8, 9).repeat(2, 1, 1)
+    for seed in range(16):
         torch.manual_seed(seed)
-        moved, truth = augment(view, target)
+        (moved,), (truth,) = Augmenter(unchanged, unchanged)([view], [target])
         rows, columns, _ = moved.grid.shape
         for x, y in (truth.boxes.view(2, 2).mean(0) / torch.tensor(view.size), moved.priors.anchors[0]):
             assert moved.grid[int(y * rows), int(x * columns)].argmax() == 1
+
+
+def test_a_reflection_swaps_what_a_flip_swaps_and_shrinks_nothing():
+    torch.manual_seed(0)
+    features = torch.randn(20_000, 3)
+    mirrored = features[:, [1, 0, 2]] * torch.tensor([1, 1, 0.6]) + torch.randn(20_000, 1) * torch.tensor([0, 0, 0.8])
+    expected = torch.tensor([[0.0, 1, 0, 0], [1, 0, 0, 0], [0, 0, 1, 0]])  # least squares would give 0.6 for the last 1
+    assert torch.allclose(reflection([(features, mirrored)]), expected, atol=0.03)
+
+
+def test_a_large_object_leaves_the_fine_points_in_it_free():
+    box = torch.tensor([[[0.0, 0, 10, 10]]])
+    truth = Truth(box, torch.tensor([[0]]), torch.ones(1, 1), torch.tensor([[True, False]]))
+    quality = torch.zeros(1, 2, requires_grad=True)
+    dense = Dense(torch.full((2, 2), 5.0), torch.tensor([False, True]), torch.ones(1, 2), box.repeat(1, 2, 1), quality)
+    losses.dense_losses(dense, truth)["dense_quality"].backward()
+    assert quality.grad[0, 1] < 0 == quality.grad[0, 0]
 
 
 def test_affinities_are_cosines_with_the_neighbours():

@@ -49,8 +49,8 @@ def run(tmp_path, invent, as_records, params):
         predict, mine = context.output_of("predict"), context.output_of("mine")
         for folder in predict, mine, context.out:
             folder.mkdir(exist_ok=True)
-        write_detections(predict / "detector.parquet", detections if val.samples else {})
-        write_detections(predict / "no_memory.parquet", {})
+        write_detections(predict / "detector.parquet", detections.items() if val.samples else ())
+        write_detections(predict / "no_memory.parquet", ())
         (predict / "metrics.json").write_text('{"threshold": 0.5}', "utf-8")
         mined = PseudoLabel("t", NAMES[0], (10, 10, 90, 90), 0.8, CAPTION, np.eye(4, dtype=np.uint8) * 255)
         write_pseudo_labels(mine / "labels.parquet", [mined])

@@ -9,6 +9,7 @@ from PIL import Image
 from safetensors.torch import load_file
 
 from owd_core.cache import digest
+from owd_core.data.images import open_photo
 from owd_core.data.sources import Source, snapshot
 from owd_core.data.tables import read_dataset, read_detections, read_pseudo_labels, write_dataset
 from owd_core.memory.entries import Entries, photo_id
@@ -50,6 +51,31 @@ def test_a_new_threshold_runs_no_backbone(copy, monkeypatch):
     before = len(read_pseudo_labels(copy.root / "out/mine/labels.parquet"))
     copy.run({"mine.threshold": 0.001}, first="mine", last="index")
     assert len(read_pseudo_labels(copy.root / "out/mine/labels.parquet")) > before
+
+
+def test_examples_take_the_place_of_mined_boxes_but_not_of_true_ones(copy, tmp_path):
+    training = read_dataset(copy.root / "out/split")
+    boxed = next(sample for sample in training.samples if sample.labels)
+    (tmp_path / "examples").mkdir()
+    open_photo(copy.root, boxed.photo).save(tmp_path / "examples/a.png")
+    names = ["cat", boxed.labels[0]]
+    tree = {
+        "images": [{"id": 1, "file_name": "a.png"}],
+        "categories": [{"id": number, "name": name} for number, name in enumerate(names)],
+        "annotations": [{"image_id": 1, "category_id": number, "bbox": [50 * number, 9, 40, 40]} for number in (0, 1)],
+    }
+    (tmp_path / "examples/boxes.json").write_text(json.dumps(tree))
+    snapshot(Source("examples", tmp_path / "examples/boxes.json"), copy.root)
+    for stage in (["ingest", "examples"], ["caption", "examples"], ["embed", "examples"], ["package"]):
+        run_stage(copy.root, *stage)
+
+    mined, true = ([term.name for term in training.terms].index(name) for name in names)
+    before, after = (
+        Entries.load(copy.root / "out" / stage / "memory.safetensors").labels.bincount()
+        for stage in ("index", "package")
+    )
+    assert before[mined] > 1 == after[mined] and after[true] == before[true] + 1
+    assert load_file(copy.root / "out/package/classes.safetensors")["shown"].nonzero().tolist() == [[mined]]
 
 
 def test_two_processes_train_one_detector(copy):

@@ -1,0 +1,33 @@
+"""A model's settings that are chosen on the held-back slice."""
+
+from dataclasses import replace
+
+from owd_core.bundle import Manifest
+from owd_core.data.records import Dataset, Detections
+from owd_core.detection.search import Searcher
+from owd_core.detection.selection import RELIANCES
+from owd_core.evaluation.scoring import score
+from owd_core.params import Evaluate
+from owd_core.progress import Progress
+from owd_core.stages.collection import Collection
+from owd_core.thresholds import Curve
+
+MAX_HELD_BACK = 1000
+
+
+def calibrated(manifest: Manifest, searcher: Searcher, training: Collection, progress: Progress) -> Manifest:
+    """With the reliance that has the best AP on the held-back slice, and the threshold that has the best F1."""
+    rows = [row for row, sample in enumerate(training.samples) if sample.held_back][:MAX_HELD_BACK]
+    if not rows:
+        return manifest
+    held_back = Dataset(tuple(training.samples[row] for row in rows), training.terms)
+    query = searcher.query([term.name for term in training.terms])
+    found: dict[float, dict[str, Detections]] = {reliance: {} for reliance in RELIANCES}
+    for row in progress.track("calibrate", rows):
+        scored = searcher.score(training.view(row), query, training.context(row))
+        for reliance, detections in found.items():
+            detections[training.samples[row].photo.sha] = searcher.select(scored, query, reliance)
+    rules = Evaluate(protocol="auto", official=False, novel=None, resamples=0)
+    reliance = max(found, key=lambda option: score(held_back, found[option], rules)["AP"] or 0)
+    threshold = Curve.of((found[reliance][sample.photo.sha], sample) for sample in held_back.samples).best_f1()
+    return replace(manifest, threshold=threshold or manifest.threshold, reliance=reliance)
