@@ -1,6 +1,6 @@
 """The rows of docs/results.md, each through the `owd` command with default parameters.
 
-    python benchmarks/accuracy.py DATA WORK [ROW...]
+    python -m benchmarks.accuracy DATA WORK [ROW...]
 
 DATA holds coco/, lvis/, aquarium/ and bccd/, as that page describes. Each row is a workspace under WORK. A run
 is cold unless OWD_CACHE_DIR names a cache that an earlier row filled.
@@ -8,34 +8,18 @@ is cold unless OWD_CACHE_DIR names a cache that an earlier row filled.
 
 import argparse
 import json
-import sys
-import time
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import psutil
 
+from benchmarks.commands import Cost, metrics, owd
 from owd_core.data.records import Detections
 from owd_core.data.tables import read_dataset, read_pseudo_labels
 from owd_core.thresholds import Curve
 
 ROWS = ("assisted", "clean", "few-shot", "lvis", "aquarium", "bccd")
-
-
-def owd(*arguments: object) -> tuple[float, float]:
-    """Its seconds, and the peak memory in GB of all its processes together."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([sys.executable, "-m", "owd_flows", *map(str, arguments)])
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
-        time.sleep(0.5)
-    if process.returncode:
-        sys.exit(process.returncode)
-    return time.perf_counter() - start, peak / 1e9
 
 
 def recipe(row: str, data: Path) -> tuple[list[tuple[object, ...]], list[str]]:
@@ -84,6 +68,23 @@ def pseudo_label_quality(workspace: Path, coco: Path) -> tuple[float | None, flo
     return Curve.of(results).at(0)
 
 
+def run_row(row: str, data: Path, work: Path, changes: list[str]) -> Cost:
+    """Prints the row, and returns the cost of its `owd run`."""
+    workspace = work / ("clean" if row == "few-shot" else row)
+    sources, settings = recipe(row, data.resolve())
+    if not workspace.exists():
+        owd("init", workspace)
+    for source in sources:
+        owd("-C", workspace, "add", *source)
+    cost = owd("-C", workspace, "run", *(f"--set={setting}" for setting in settings + changes))
+    result = {"row": row, "minutes": cost.seconds / 60, "GB": cost.gigabytes}
+    result |= {key: metrics(workspace).get(key) for key in ("AP", "AP50", "APr", "AP50_novel", "AP50_base")}
+    if row in ("assisted", "clean"):
+        result["pseudo-label precision, recall"] = pseudo_label_quality(workspace, data / "coco")
+    print(json.dumps(result | {"stages": cost.stages}), flush=True)
+    return cost
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
@@ -92,19 +93,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS) + "; few-shot adds to clean")
     args = parser.parse_intermixed_args()
     for row in args.rows or ROWS:
-        workspace = args.work / ("clean" if row == "few-shot" else row)
-        sources, settings = recipe(row, args.data.resolve())
-        if not workspace.exists():
-            owd("init", workspace)
-        for source in sources:
-            owd("-C", workspace, "add", *source)
-        seconds, memory = owd("-C", workspace, "run", *(f"--set={setting}" for setting in settings + args.set))
-        metrics = json.loads((workspace / "out/evaluate/metrics.json").read_bytes())
-        result = {"row": row, "minutes": seconds / 60, "GB": memory}
-        result |= {key: metrics.get(key) for key in ("AP", "AP50", "APr", "AP50_novel", "AP50_base")}
-        if row in ("assisted", "clean"):
-            result["pseudo-label precision, recall"] = pseudo_label_quality(workspace, args.data / "coco")
-        print(json.dumps(result), flush=True)
+        run_row(row, args.data, args.work, args.set)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""LVIS evaluation from files to metrics, against the `lvis` package: `python benchmarks/evaluate.py`.
+"""LVIS evaluation from files to metrics, against the `lvis` package: `python -m benchmarks.evaluate`.
 
 The data is synthetic, in LVIS's proportions: 1,203 classes with a long tail, about 12 boxes and 10 known
 absent classes per image, and 300 detections per image. Each side runs once, with its imports already done.

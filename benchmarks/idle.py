@@ -1,6 +1,6 @@
 """`owd run` with nothing changed, against an empty Prefect flow.
 
-    python benchmarks/idle.py WORKSPACE
+    python -m benchmarks.idle WORKSPACE
 
 The workspace is run once first, untimed. Both sides are whole processes, and use the server in
 PREFECT_API_URL if it is set, else Prefect's temporary one. A schedule starts the flow itself rather

@@ -1,7 +1,6 @@
 """Time and peak memory from an LVIS-shaped annotation file to the training split.
 
-    python benchmarks/ingest.py                       # the size of LVIS train
-    python benchmarks/ingest.py --images 2000 20000   # growth at ten times the size
+    python -m benchmarks.ingest [--images 100000]
 
 The file is generated, with LVIS's 1,203 classes, 13 boxes an image, polygon masks and federated lists.
 Its images are 64x48 noise, so the figures leave out the cost of decoding real photos.
@@ -9,18 +8,14 @@ Its images are 64x48 noise, so the figures leave out the cost of decoding real p
 
 import argparse
 import json
-import multiprocessing
 import random
-import resource
 import shutil
-import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from PIL import Image
 
+from benchmarks.timing import alone
 from owd_core.data.sources import Source, snapshot
 from owd_core.stages.__main__ import run_stage
 
@@ -57,41 +52,31 @@ def generate(folder: Path, count: int) -> Path:
     return file
 
 
-def measure(step: str, file: Path, workspace: Path) -> tuple[float, float]:
-    """Seconds, and this process's peak memory in MB."""
-    start = time.perf_counter()
-    if step == "add":
-        summary = snapshot(Source("train", file), workspace)
-        assert summary.boxes == summary.images * BOXES_PER_IMAGE and not summary.left_out.reasons
-    else:
-        run_stage(workspace, step, "train" if step == "ingest" else "")
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return time.perf_counter() - start, peak / (2**20 if sys.platform == "darwin" else 2**10)
+def add(file: Path, workspace: Path) -> None:
+    summary = snapshot(Source("train", file), workspace)
+    assert summary.boxes == summary.images * BOXES_PER_IMAGE and not summary.left_out.reasons
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--images", type=int, nargs="+", default=[100_000])
-    first: dict[str, tuple[float, float]] = {}
-    for count in parser.parse_args().images:
-        with (
-            tempfile.TemporaryDirectory() as scratch,
-            ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as fresh,
-        ):
-            workspace = Path(scratch) / "workspace"
-            workspace.mkdir()
-            shutil.copy(Path(__file__).parents[1] / "params.yaml", workspace)
-            file = fresh.submit(generate, Path(scratch) / "lvis", count).result()
-            for role in OTHER_ROLES:
-                fresh.submit(run_stage, workspace, "ingest", role).result()
-            print(f"{count:,} images, {count * BOXES_PER_IMAGE:,} boxes, {file.stat().st_size / 2**20:,.0f} MB")
-            for step in ("add", "ingest", "split"):
-                seconds, peak = fresh.submit(measure, step, file, workspace).result()
-                line = f"  {step:<7}{seconds:7.2f} s{peak:7,.0f} MB"
-                if step in first:
-                    line += f"   time x{seconds / first[step][0]:.1f}, memory x{peak / first[step][1]:.2f}"
-                first.setdefault(step, (seconds, peak))
-                print(line, flush=True)
+    parser.add_argument("--images", type=int, default=100_000)
+    count = parser.parse_args().images
+    with tempfile.TemporaryDirectory() as scratch:
+        workspace = Path(scratch) / "workspace"
+        workspace.mkdir()
+        shutil.copy(Path(__file__).parents[1] / "params.yaml", workspace)
+        file = generate(Path(scratch) / "lvis", count)
+        for role in OTHER_ROLES:
+            run_stage(workspace, "ingest", role)
+        print(f"{count:,} images, {count * BOXES_PER_IMAGE:,} boxes, {file.stat().st_size / 1e6:,.0f} MB")
+        steps = {
+            "add": (add, file, workspace),
+            "ingest": (run_stage, workspace, "ingest", "train"),
+            "split": (run_stage, workspace, "split"),
+        }
+        for name, step in steps.items():
+            seconds, megabytes = alone(*step)
+            print(f"{name:<7}{seconds:7.1f} s{megabytes:7,.0f} MB", flush=True)
 
 
 if __name__ == "__main__":
