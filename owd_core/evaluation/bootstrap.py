@@ -19,6 +19,7 @@ CONFIDENCE = 0.95
 FEWEST_PHOTOS = 3
 RECALL_STEPS = np.linspace(0, 1, 101)
 DRAWS_PER_PASS = 200
+WEIGHTS_AT_ONCE = 1_000_000
 
 
 def redraws(images: int, count: int, seed: int) -> Iterator[Weights]:
@@ -37,8 +38,11 @@ def weighted_ap(truth: Truth, matches: Matches, weights: Weights) -> Reals:
         boxes = weights[truth.image[(truth.label == label) & ~truth.crowd]].sum(axis=0)  # [draws]
         rows = np.arange(starts[label], starts[label + 1])
         rows = rows[rows <= rows[matches.hit[rows].any(axis=1)].max(initial=-1)]  # the rest add no recall
-        curve = _class_ap(weights[matches.found.image[rows]], matches.hit[rows], matches.ignored[rows], boxes)
-        ap[:, label] = np.where(boxes > 0, curve, np.nan)
+        images, hit, ignored = matches.found.image[rows], matches.hit[rows], matches.ignored[rows]
+        step = 1 + WEIGHTS_AT_ONCE // (1 + len(rows))
+        for draws in (slice(start, start + step) for start in range(0, weights.shape[1], step)):
+            curve = _class_ap(weights[images, draws], hit, ignored, boxes[draws])
+            ap[:, label, draws] = np.where(boxes[draws] > 0, curve, np.nan)
     return ap
 
 

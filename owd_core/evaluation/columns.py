@@ -104,6 +104,8 @@ class Predictions:
         )
 
     def take(self, rows: Flags | Indices) -> Self:
+        if rows.dtype == bool and rows.all():
+            return self
         return type(self)(self.image[rows], self.label[rows], self.xywh[rows], self.score[rows])
 
     def best(self, limit: int, per: Indices) -> Self:
@@ -113,6 +115,14 @@ class Predictions:
         order = np.lexsort((-self.score, per))
         rank = np.arange(len(order)) - np.searchsorted(per[order], per[order])
         return self.take(np.sort(order[rank < limit]))
+
+
+def classes_between(truth: Truth, found: Predictions, start: int, end: int) -> tuple[Truth, Predictions]:
+    """Those of a range of classes, which are numbered from 0 again."""
+    truth = truth.take((truth.label >= start) & (truth.label < end))
+    found = found.take((found.label >= start) & (found.label < end))
+    narrowed = replace(truth, terms=truth.terms[start:end], exhaustive=truth.exhaustive[:, start:end])
+    return replace(narrowed, label=truth.label - start), replace(found, label=found.label - start)
 
 
 def _owners(labels_by_image: Sequence[Sequence[str]]) -> Indices:

@@ -14,7 +14,7 @@ from owd_core.evaluation.protocols import ClassScores, Metrics
 from owd_core.evaluation.scoring import Benchmark
 
 MAIN = "detector"
-VARIANTS = ("pretrained", "no_memory", "open_ended", MAIN)  # the stage relies on MAIN being last
+OTHER_VARIANTS = ("pretrained", "no_memory", "open_ended")
 GAINS = {"memory_gain": "no_memory", "gain_over_pretrained": "pretrained"}
 """Each is the detector's score less that variant's, with both scored on the same redraws."""
 
@@ -29,14 +29,14 @@ class Result:
     @classmethod
     def of(cls, benchmark: Benchmark, found: Predictions, resamples: int, seed: int) -> tuple[Self, Matches]:
         truth = benchmark.truth
-        matches = match(truth, found, benchmark.protocol)
+        scores, matches = benchmark.score(found), match(truth, found, benchmark.protocol)
         none = np.zeros((len(truth.terms), 0))
         draws = {"AP": none, "AP50": none}
         if len(truth.label):
             for weights in redraws(len(truth.images), resamples, seed):
                 ap = weighted_ap(truth, matches, weights)
                 draws = {"AP": np.c_[draws["AP"], ap.mean(axis=0)], "AP50": np.c_[draws["AP50"], ap[0]]}
-        return cls(benchmark.score(found), draws), matches
+        return cls(scores, draws), matches
 
     def __sub__(self, other: Self) -> Self:
         scores = ClassScores(self.scores.ap - other.scores.ap, self.scores.recall - other.scores.recall)

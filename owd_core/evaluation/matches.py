@@ -7,7 +7,7 @@ import numpy as np
 from owd_core.evaluation.columns import Flags, Indices, Predictions, Truth
 from owd_core.evaluation.protocols import IOU_STEPS, Protocol, evaluator, judged
 
-DETECTIONS_PER_PASS = 50_000  # hotcoco hands its matches over as Python lists, which are large
+DETECTIONS_PER_PASS = 5_000  # hotcoco hands its matches over as Python lists, which are large
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,13 @@
 """The three protocols: which detections each one judges, and its numbers for every class."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Literal, Self
 
 import hotcoco
 import numpy as np
 
-from owd_core.evaluation.columns import UNKNOWN, Flags, Predictions, Reals, Truth
+from owd_core.evaluation.columns import UNKNOWN, Flags, Predictions, Reals, Truth, classes_between
 
 Protocol = Literal["coco", "lvis", "lvis-fixed"]
 Metrics = dict[str, float | None]
@@ -14,6 +15,7 @@ Metrics = dict[str, float | None]
 COCO_PER_IMAGE_AND_CLASS = 100
 LVIS_PER_IMAGE = 300
 FIXED_PER_CLASS = 10_000
+DETECTIONS_PER_PASS = 30_000  # classes are scored a few at a time, which bounds the evaluator's memory
 IOU_STEPS = 10  # 0.5, 0.55, ..., 0.95
 RECALL_CAPS = {"coco": ("@1", "@10", "@100"), "lvis": ("@300",), "lvis-fixed": ("",)}
 
@@ -128,8 +130,13 @@ def class_scores(truth: Truth, found: Predictions, protocol: Protocol, official:
 
         found = capped(truth, found, protocol)
         return ClassScores.of(accumulate(truth, found, describe(truth, found), federated=protocol != "coco"))
-    loaded = evaluator(truth, judged(truth, found, protocol), protocol)
-    loaded.evaluate()
-    loaded.accumulate()
-    assert loaded.eval is not None
-    return ClassScores.of(loaded.eval)
+    found = judged(truth, found, protocol)
+    load = np.bincount(found.label, minlength=len(truth.terms)).cumsum() // DETECTIONS_PER_PASS
+    parts = []
+    for start, end in pairwise([0, *(np.flatnonzero(np.diff(load)) + 1).tolist(), len(load)]):
+        loaded = evaluator(*classes_between(truth, found, start, end), protocol)
+        loaded.evaluate()
+        loaded.accumulate()
+        assert loaded.eval is not None
+        parts.append(ClassScores.of(loaded.eval))
+    return ClassScores(np.hstack([part.ap for part in parts]), np.hstack([part.recall for part in parts]))

@@ -15,7 +15,7 @@ from owd_core.errors import OwdError
 from owd_core.memory.entries import Entries
 from owd_core.params import Memory
 
-ROWS_PER_INSERT = 4096
+ROWS_PER_INSERT = 512
 CONNECT_SECONDS = 20
 
 
@@ -41,7 +41,7 @@ class Store:
         index.add_index("key", index_type="FLAT", metric_type="IP")
         self.client.create_collection(draft, schema=schema, index_params=index, consistency_level="Strong")
         for rows in torch.arange(len(entries)).split(ROWS_PER_INSERT):
-            columns = zip(rows.tolist(), entries.labels[rows].tolist(), entries.keys[rows].tolist(), strict=True)
+            columns = zip(rows.tolist(), entries.labels[rows].tolist(), entries.keys[rows].float().numpy(), strict=True)
             self.client.insert(draft, [{"row": row, "label": label, "key": key} for row, label, key in columns])
         self.client.flush(draft)
         self.client.rename_collection(draft, self.name)

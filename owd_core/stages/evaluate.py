@@ -8,8 +8,9 @@ from typing import Any
 from owd_core.data.tables import read_dataset, read_detections, read_pseudo_labels
 from owd_core.evaluation.classes import class_table
 from owd_core.evaluation.columns import Predictions
-from owd_core.evaluation.evidence import MAIN, VARIANTS, Result, evidence_table, flat_metrics
+from owd_core.evaluation.evidence import MAIN, OTHER_VARIANTS, Result, evidence_table, flat_metrics
 from owd_core.evaluation.groups import check_novel, novel_names
+from owd_core.evaluation.matches import Matches
 from owd_core.evaluation.report.mistakes import false_alarms, misses
 from owd_core.evaluation.report.page import Report, render
 from owd_core.evaluation.report.tiles import write_pictures
@@ -25,14 +26,14 @@ def run(context: Context) -> None:
     check_novel(novel_names(params.evaluate.novel, context.root) or (), known)
     benchmark = Benchmark.of(val, params.evaluate, training, context.root)
 
-    results = {}
-    variants = [name for name in VARIANTS if name == MAIN or (predict / f"{name}.parquet").exists()]
-    for variant in context.progress.track("evaluate", variants):
-        detections = read_detections(predict / f"{variant}.parquet")
-        found = Predictions.of(detections, benchmark.truth)
-        results[variant], matches = Result.of(benchmark, found, params.evaluate.resamples, params.seed)
+    def scored(variant: str) -> tuple[Result, Matches]:
+        found = Predictions.of(read_detections(predict / f"{variant}.parquet"), benchmark.truth)
+        return Result.of(benchmark, found, params.evaluate.resamples, params.seed)
 
-    # MAIN is the last variant, so `detections` and `matches` are now the model's own.
+    others = [name for name in OTHER_VARIANTS if (predict / f"{name}.parquet").exists()]
+    results = {variant: scored(variant)[0] for variant in context.progress.track("evaluate", others)}
+    results[MAIN], matches = scored(MAIN)
+    detections = read_detections(predict / f"{MAIN}.parquet")
     photos = {sample.photo.sha: sample.photo for sample in (*training.samples, *val.samples)}
     threshold = _read(predict / "metrics.json")["threshold"]
     pseudo_labels = read_pseudo_labels(mine / "labels.parquet")

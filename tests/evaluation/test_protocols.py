@@ -25,6 +25,10 @@ def by_pycocotools(*files):
 @pytest.mark.parametrize(("seed", "images", "per_image"), [(0, 12, 40), (1, 12, 3), (2, 3, 700)])
 @pytest.mark.parametrize("official", [False, True])
 class TestAgainstTheReference:
+    @pytest.fixture(autouse=True)
+    def a_few_classes_at_a_time(self, monkeypatch):
+        monkeypatch.setattr(protocols, "DETECTIONS_PER_PASS", 100)
+
     def test_coco(self, invent, save, seed, images, per_image, official):
         truth, results = invent(seed, False, images, per_image)
         files = save("truth.json", truth), save("results.json", results)
