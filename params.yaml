@@ -69,6 +69,7 @@ memory:
 train:
   pretrained: null # an LLMDet or MM-Grounding-DINO model to fine-tune; null: the region detector
   background_weight: 0.2
+  flips: both # horizontal or none where classes differ only by which way they point
   steps: 1400
   epochs: 3
   batch_size: 8

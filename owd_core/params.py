@@ -20,6 +20,7 @@ from owd_core.errors import OwdError
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Precision = Literal["bf16", "fp32"]
+Flips = Literal["both", "horizontal", "none"]
 
 MODEL_KEYS = (
     "patches.model",
@@ -108,6 +109,7 @@ class Memory(Section):
 class Train(Schedule):
     pretrained: str | None
     background_weight: NonNegativeFloat
+    flips: Flips
 
 
 class Predict(Section):

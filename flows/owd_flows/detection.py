@@ -70,7 +70,9 @@ def run(
 ) -> None:
     from owd_core.detector import Detector
     from owd_core.drawing import draw
+    from owd_core.models.runtime import reuse_freed_memory
 
+    reuse_freed_memory()
     detector = Detector.load(model)
     unreadable: set[object] = set()
 

@@ -12,9 +12,10 @@ from torch import Tensor
 from owd_core.detection.network import Target, View
 from owd_core.models.roles import Proposals
 from owd_core.models.runtime import device
+from owd_core.params import Flips
 
 FLIPS = "flips.safetensors"
-FLIPPED_SHARES = (0.5, 0.4)  # along x and along y
+FLIPPED_SHARES = {"both": (0.5, 0.4), "horizontal": (0.5, 0.0), "none": (0.0, 0.0)}  # along x and along y
 RESCALED_SHARE, SCALES = 0.4, (0.65, 1.1)
 RIDGE = 0.01
 
@@ -42,13 +43,14 @@ class Augmenter:
 
     grid: Tensor  # [2, d, d + 1] the reflections along x and y
     detail: Tensor
+    flips: Flips = "both"
 
     def save(self, folder: Path) -> None:
         save_file({"grid": self.grid.cpu(), "detail": self.detail.cpu()}, folder / FLIPS)
 
     @staticmethod
-    def load(folder: Path) -> "Augmenter":
-        return Augmenter(**load_file(folder / FLIPS, str(device())))
+    def load(folder: Path, flips: Flips = "both") -> "Augmenter":
+        return Augmenter(**load_file(folder / FLIPS, str(device())), flips=flips)
 
     def __call__(self, views: Sequence[View], targets: Sequence[Target]) -> tuple[list[View], list[Target]]:
         """One scale serves the whole batch, which then needs no more padding than before."""
@@ -56,7 +58,7 @@ class Augmenter:
         if torch.rand(()) < RESCALED_SHARE:
             scales = torch.empty(2).uniform_(*SCALES).tolist()
             views = [_rescaled(view, scales) for view in views]
-        for index, axis in torch.nonzero(torch.rand(len(views), 2) < torch.tensor(FLIPPED_SHARES)).tolist():
+        for index, axis in torch.nonzero(torch.rand(len(views), 2) < torch.tensor(FLIPPED_SHARES[self.flips])).tolist():
             views[index], targets[index] = self._flipped(views[index], targets[index], axis)
         return views, targets
 

@@ -37,7 +37,8 @@ def run(context: Context) -> None:
 
     torch.manual_seed(params.seed)
     network = new_network(params, training.aligner.v2l)
-    augment, light = Augmenter.load(context.output_of("align")), isinstance(network, RegionNetwork)
+    augment = Augmenter.load(context.output_of("align"), params.train.flips)
+    light = isinstance(network, RegionNetwork)
     if light:
         load_weights(network, context.output_of("propose"))
 

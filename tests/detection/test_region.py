@@ -126,6 +126,14 @@ def test_augmented_boxes_and_anchors_stay_on_their_object(params):
             assert moved.grid[int(y * rows), int(x * columns)].argmax() == 1
 
 
+@pytest.mark.parametrize(("flips", "corners"), [("both", 4), ("horizontal", 2), ("none", 1)])
+def test_only_the_chosen_flips_are_made(flips, corners):
+    torch.manual_seed(0)
+    (view, target), unchanged = scene(8, 12, (8, 0, 12, 4)), torch.eye(8, 9).repeat(2, 1, 1)
+    _, moved = Augmenter(unchanged, unchanged, flips)([view] * 40, [target] * 40)
+    assert len({tuple(each.boxes[0].tolist()) for each in moved}) == corners
+
+
 def test_a_reflection_swaps_what_a_flip_swaps_and_shrinks_nothing():
     torch.manual_seed(0)
     features = torch.randn(20_000, 3)
