@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 CENTRE_SPREAD = 0.25  # of the box's side: the standard deviation of centre-weighted pooling
+SMALLER_AREA, OTHER_OBJECT_IOU, CLAIM = 0.7, 0.5, 0.9
 
 
 def cells_per_pixel(size: tuple[int, int], grid: Tensor) -> Tensor:
@@ -53,6 +54,20 @@ def pool(grid: Tensor, boxes: Tensor, centred: bool = False) -> Tensor:
 
     `centred` weights it towards the middle of the box, where the object is more often than in the corners.
     """
+    return _shares(grid, boxes, centred) @ grid.flatten(-3, -2)
+
+
+def pool_unclaimed(grid: Tensor, boxes: Tensor, sure: Tensor) -> Tensor:
+    """As centred `pool`, for one image, less the cells of smaller boxes that are `sure` [n]: a sofa less its cat."""
+    rows, columns = coverage(boxes, *grid.shape[:2])
+    smaller = (area(boxes) < SMALLER_AREA * area(boxes)[:, None]) & (iou(boxes[:, None], boxes) < OTHER_OBJECT_IOU)
+    claimed = (smaller & sure).float() @ (rows[:, :, None] * columns[:, None]).flatten(1)
+    shares = _shares(grid, boxes, centred=True) * (1 - CLAIM * claimed.clamp(max=1))
+    return (shares / shares.sum(1, keepdim=True).clamp(min=1e-9)).to(grid.dtype) @ grid.flatten(0, 1)
+
+
+def _shares(grid: Tensor, boxes: Tensor, centred: bool) -> Tensor:
+    """Of each cell in each box's mean, [..., n, h * w]."""
     h, w = grid.shape[-3:-1]
     if centred:
         middle, spread = centres(boxes), CENTRE_SPREAD * sides(boxes)
@@ -65,4 +80,4 @@ def pool(grid: Tensor, boxes: Tensor, centred: bool = False) -> Tensor:
     else:
         rows, columns = coverage(boxes, h, w)
     rows, columns = ((part / part.sum(-1, keepdim=True).clamp(min=1e-9)).to(grid.dtype) for part in (rows, columns))
-    return (rows[..., :, None] * columns[..., None, :]).flatten(-2) @ grid.flatten(-3, -2)
+    return (rows[..., :, None] * columns[..., None, :]).flatten(-2)

@@ -7,7 +7,7 @@ from torch import Tensor
 from torchvision.ops import nms
 
 from owd_core.alignment.v2l import log_probabilities
-from owd_core.boxes import around, cells_per_pixel, centres, pool, sides
+from owd_core.boxes import around, cells_per_pixel, centres, pool, pool_unclaimed, sides
 from owd_core.detection import losses
 from owd_core.detection.batching import Batch, Truth
 from owd_core.detection.decoder import WIDTH
@@ -23,8 +23,10 @@ CANDIDATES_IN_TRAINING, DRAWN, SHAKEN = 50, 40, 20  # per image, besides the pro
 # How often an image's looks are hidden, so that boxes must be found from affinities, which hold for any class:
 # where every class is boxed, and where some are not.
 BLIND_SHARES = (0.1, 0.5)
-SOFTENING = 0.55  # the head is surer on the photos it learned from than it should be on others
-QUALITY_POWER = 1.5
+# A score is the class's probability, softened as the head is surer on the photos that it learned from than it should
+# be on others, times powers of the box's predicted IoU and of the pretrained proposer's objectness.
+SOFTENING, QUALITY_POWER = 0.55, 1.5
+BORROWED_SOFTENING, BORROWED_QUALITY_POWER, OBJECTNESS_POWER, SURE = 0.8, 0.8, 2, 0.85
 
 
 class RegionNetwork(Network):
@@ -72,31 +74,30 @@ class RegionNetwork(Network):
         """Its own boxes, then the pretrained proposer's as they came, for where those are the better ones."""
         scale = cells_per_pixel(view.size, view.grid)
 
-        def probabilities(boxes: Tensor, states: Tensor) -> Tensor:
-            regions = pool(view.grid, boxes * scale, centred=True)
+        def probabilities(regions: Tensor, states: Tensor, softening: float) -> Tensor:
             logits = self.head(regions[None], states[None], view.prototypes[None], classes)[0]
-            return log_probabilities(SOFTENING * logits)[:, :-1].exp()
+            return log_probabilities(softening * logits)[:, :-1].exp()
 
         borrowed = view.proposals
         if not self.localises:
             borrowed = borrowed if len(borrowed.boxes) else self.propose(view)
-            scores = probabilities(borrowed.boxes, view.grid.new_zeros(1, WIDTH))
+            regions = pool(view.grid, borrowed.boxes * scale, centred=True)
+            scores = probabilities(regions, view.grid.new_zeros(1, WIDTH), SOFTENING)
             return Scored(borrowed.boxes, scores * borrowed.objectness[:, None])
         queries, decoded = self._look(view)
-        boxes, states, quality, sources = (
-            decoded.boxes[0] / scale,
-            decoded.states[0],
-            decoded.logits[0].sigmoid(),
-            queries.sources[0],
-        )
-        scores = probabilities(boxes, states) * quality[:, None] ** QUALITY_POWER
+        boxes, states, sources = decoded.boxes[0], decoded.states[0], queries.sources[0]
+        quality = decoded.logits[0, :, None].sigmoid()
+        scores = probabilities(pool(view.grid, boxes, centred=True), states, SOFTENING) * quality**QUALITY_POWER
         if self.constrained:  # after the softmax, so that a prompt on another class's object still loses to it
             scores = scores * permitted(sources, torch.arange(scores.shape[1], device=scores.device))
         last = int((sources == FREE).sum())
         theirs = slice(last - len(borrowed.boxes), last)
-        weights = borrowed.objectness**2 * quality[theirs].sqrt()
-        their_scores = probabilities(borrowed.boxes, states[theirs]) * weights[:, None]
-        return Scored(torch.cat([boxes, borrowed.boxes]), torch.cat([scores, their_scores]), len(borrowed.boxes))
+        regions = pool_unclaimed(view.grid, borrowed.boxes * scale, borrowed.objectness > SURE)
+        weights = borrowed.objectness[:, None] ** OBJECTNESS_POWER * quality[theirs] ** BORROWED_QUALITY_POWER
+        their_scores = probabilities(regions, states[theirs], BORROWED_SOFTENING) * weights
+        return Scored(
+            torch.cat([boxes / scale, borrowed.boxes]), torch.cat([scores, their_scores]), len(borrowed.boxes)
+        )
 
     def propose(self, view: View) -> Proposals:
         """Class-agnostic boxes besides the pretrained proposer's: learned ones, and those of selective search."""

@@ -13,6 +13,9 @@ from owd_core.stages.collection import Collection
 from owd_core.thresholds import Curve
 
 MAX_HELD_BACK = 1000
+# The slice holds only boxed classes, on which the detector's own boxes are at their best. Where other classes are
+# to be found too, the default reliance gets this much AP as a start.
+HEAD_START = 0.03
 
 
 def calibrated(manifest: Manifest, searcher: Searcher, training: Collection, progress: Progress) -> Manifest:
@@ -28,6 +31,9 @@ def calibrated(manifest: Manifest, searcher: Searcher, training: Collection, pro
         for reliance, detections in found.items():
             detections[training.samples[row].photo.sha] = searcher.select(scored, query, reliance)
     rules = Evaluate(protocol="auto", official=False, novel=None, resamples=0)
-    reliance = max(found, key=lambda option: score(held_back, found[option], rules)["AP"] or 0)
+    merits = {option: score(held_back, detections, rules)["AP"] or 0 for option, detections in found.items()}
+    if len({name for sample in training.samples for name in sample.labels}) < len(training.terms):
+        merits[RELIANCES[0]] += HEAD_START
+    reliance = max(merits, key=merits.__getitem__)
     threshold = Curve.of((found[reliance][sample.photo.sha], sample) for sample in held_back.samples).best_f1()
     return replace(manifest, threshold=threshold or manifest.threshold, reliance=reliance)

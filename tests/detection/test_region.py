@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from owd_core.boxes import iou
+from owd_core.boxes import iou, pool, pool_unclaimed
 from owd_core.data.records import Dataset, Photo, PseudoLabel, Sample, Term
 from owd_core.detection import losses
 from owd_core.detection.augmentation import Augmenter, reflection
@@ -149,6 +149,13 @@ def test_a_large_object_leaves_the_fine_points_in_it_free():
     dense = Dense(torch.full((2, 2), 5.0), torch.tensor([False, True]), torch.ones(1, 2), box.repeat(1, 2, 1), quality)
     losses.dense_losses(dense, truth)["dense_quality"].backward()
     assert quality.grad[0, 1] < 0 == quality.grad[0, 0]
+
+
+def test_a_box_is_not_named_after_a_sure_smaller_one_in_it():
+    grid, boxes = scene(8, 8, (2, 2, 6, 6))[0].grid, torch.tensor([[0.0, 0, 8, 8], [2, 2, 6, 6]])
+    assert pool(grid, boxes, centred=True).argmax(1).tolist() == [1, 1]
+    assert pool_unclaimed(grid, boxes, torch.tensor([True, False])).argmax(1).tolist() == [1, 1]
+    assert pool_unclaimed(grid, boxes, torch.tensor([True, True])).argmax(1).tolist() == [7, 1]
 
 
 def test_affinities_are_cosines_with_the_neighbours():
