@@ -9,6 +9,7 @@ from owd_core.detection.decoder import WIDTH
 from owd_core.detection.network import Classes
 
 ADAPTER_WIDTH, ADAPTER_DROPOUT = 256, 0.2
+UNADAPTED = 0.5  # V2L's own share when detecting
 # Where the four learned scalars start, and how far a unit step moves each: the log of V2L's sharpness, the
 # bias against background, the weight of a prototype, and the likeness at which a prototype starts to help.
 STARTS, STEPS = (0.0, -4.0, 10.0, 0.25), (1.0, 10.0, 30.0, 1.0)
@@ -29,15 +30,17 @@ class RegionHead(nn.Module):
         self.foreground = nn.Linear(WIDTH, 1)
         self.gains = nn.Parameter(torch.zeros(4))
 
-    def embed(self, regions: Tensor) -> Tensor:
-        """The adapter forgets some of what captions taught, so outside training V2L alone has an equal say."""
+    def embed(self, regions: Tensor, unadapted: float = 0.0) -> Tensor:
+        """The adapter forgets some of what captions taught, so V2L alone may be given the share `unadapted`."""
         adapted: Tensor = self.v2l(regions + self.adapter(regions))
-        return adapted if self.training else adapted.lerp(self.v2l(regions), 0.5)
+        return adapted.lerp(self.v2l(regions), unadapted) if unadapted else adapted
 
-    def forward(self, regions: Tensor, states: Tensor, prototypes: Tensor, classes: Classes) -> Tensor:
+    def forward(
+        self, regions: Tensor, states: Tensor, prototypes: Tensor, classes: Classes, unadapted: float = 0.0
+    ) -> Tensor:
         """[b, q, c] from regions [b, q, d], decoder states [b, q, w] and prototypes [b, c, d]."""
         sharpness, bias, trust, level = self.gains.new_tensor(STARTS) + self.gains * self.gains.new_tensor(STEPS)
-        named = (self.embed(regions) @ classes.words.T).float() * sharpness.exp()
+        named = (self.embed(regions, unadapted) @ classes.words.T).float() * sharpness.exp()
         likeness = (F.normalize(regions, dim=-1) @ prototypes.mT).float()
         recalled = prototypes.any(-1)[:, None] * trust * (likeness - level)
         if classes.shown is not None:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from owd_core.alignment.v2l import SCALE
-from owd_core.detection.head import RegionHead
+from owd_core.detection.head import UNADAPTED, RegionHead
 from owd_core.memory.entries import Entries
 from owd_core.models.runtime import upload
 
@@ -24,7 +24,7 @@ def imprints(head: RegionHead, words: Tensor, trained: Entries, examples: Entrie
     def centres(entries: Entries) -> tuple[Tensor, Tensor]:
         labels, places, counts = entries.labels.unique(return_inverse=True, return_counts=True)
         regions = upload(entries.values).float() * REGION_LENGTH * entries.values.shape[1] ** 0.5
-        sums = words.new_zeros(len(labels), words.shape[1]).index_add(0, places, head.embed(regions).cpu())
+        sums = words.new_zeros(len(labels), words.shape[1]).index_add(0, places, head.embed(regions, UNADAPTED).cpu())
         return labels, sums / counts[:, None] / SCALE
 
     added = torch.zeros_like(words)

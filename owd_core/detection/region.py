@@ -1,6 +1,7 @@
 """The region detector: a light decoder on frozen patch features, with V2L in place of a class layer."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,7 +12,7 @@ from owd_core.boxes import around, cells_per_pixel, centres, pool, pool_unclaime
 from owd_core.detection import losses
 from owd_core.detection.batching import Batch, Truth
 from owd_core.detection.decoder import WIDTH
-from owd_core.detection.head import RegionHead
+from owd_core.detection.head import UNADAPTED, RegionHead
 from owd_core.detection.localiser import FREE, PADDING, Decoded, Localiser, Queries
 from owd_core.detection.network import Classes, Network, Scored, Target, View
 from owd_core.memory.prompts import permitted
@@ -23,10 +24,16 @@ CANDIDATES_IN_TRAINING, DRAWN, SHAKEN = 50, 40, 20  # per image, besides the pro
 # How often an image's looks are hidden, so that boxes must be found from affinities, which hold for any class:
 # where every class is boxed, and where some are not.
 BLIND_SHARES = (0.1, 0.5)
-# A score is the class's probability, softened as the head is surer on the photos that it learned from than it should
-# be on others, times powers of the box's predicted IoU and of the pretrained proposer's objectness.
-SOFTENING, QUALITY_POWER = 0.55, 1.5
-BORROWED_SOFTENING, BORROWED_QUALITY_POWER, OBJECTNESS_POWER, SURE = 0.8, 0.8, 2, 0.85
+OBJECTNESS_POWER, SURE = 2, 0.85  # of the pretrained proposer's objectness
+
+
+class Scoring(NamedTuple):
+    softening: float  # the head is surer on the photos that it learned from than it should be on others
+    unadapted: float
+    quality_power: float
+
+
+OWN, BORROWED = Scoring(0.55, UNADAPTED, 1.5), Scoring(0.8, UNADAPTED / 2, 0.8)
 
 
 class RegionNetwork(Network):
@@ -74,27 +81,27 @@ class RegionNetwork(Network):
         """Its own boxes, then the pretrained proposer's as they came, for where those are the better ones."""
         scale = cells_per_pixel(view.size, view.grid)
 
-        def probabilities(regions: Tensor, states: Tensor, softening: float) -> Tensor:
-            logits = self.head(regions[None], states[None], view.prototypes[None], classes)[0]
-            return log_probabilities(softening * logits)[:, :-1].exp()
+        def probabilities(regions: Tensor, states: Tensor, scoring: Scoring) -> Tensor:
+            logits = self.head(regions[None], states[None], view.prototypes[None], classes, scoring.unadapted)[0]
+            return log_probabilities(scoring.softening * logits)[:, :-1].exp()
 
         borrowed = view.proposals
         if not self.localises:
             borrowed = borrowed if len(borrowed.boxes) else self.propose(view)
             regions = pool(view.grid, borrowed.boxes * scale, centred=True)
-            scores = probabilities(regions, view.grid.new_zeros(1, WIDTH), SOFTENING)
+            scores = probabilities(regions, view.grid.new_zeros(1, WIDTH), OWN)
             return Scored(borrowed.boxes, scores * borrowed.objectness[:, None])
         queries, decoded = self._look(view)
         boxes, states, sources = decoded.boxes[0], decoded.states[0], queries.sources[0]
         quality = decoded.logits[0, :, None].sigmoid()
-        scores = probabilities(pool(view.grid, boxes, centred=True), states, SOFTENING) * quality**QUALITY_POWER
+        scores = probabilities(pool(view.grid, boxes, centred=True), states, OWN) * quality**OWN.quality_power
         if self.constrained:  # after the softmax, so that a prompt on another class's object still loses to it
             scores = scores * permitted(sources, torch.arange(scores.shape[1], device=scores.device))
         last = int((sources == FREE).sum())
         theirs = slice(last - len(borrowed.boxes), last)
         regions = pool_unclaimed(view.grid, borrowed.boxes * scale, borrowed.objectness > SURE)
-        weights = borrowed.objectness[:, None] ** OBJECTNESS_POWER * quality[theirs] ** BORROWED_QUALITY_POWER
-        their_scores = probabilities(regions, states[theirs], BORROWED_SOFTENING) * weights
+        weights = borrowed.objectness[:, None] ** OBJECTNESS_POWER * quality[theirs] ** BORROWED.quality_power
+        their_scores = probabilities(regions, states[theirs], BORROWED) * weights
         return Scored(
             torch.cat([boxes / scale, borrowed.boxes]), torch.cat([scores, their_scores]), len(borrowed.boxes)
         )
