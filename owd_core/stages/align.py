@@ -44,9 +44,8 @@ def run(context: Context) -> None:
     torch.manual_seed(params.seed)
     aligner = Aligner(grid(learners[0]).shape[2], embeddings.shape[1], params.align.mlm_itm).to(device())
     aligner.whitening.fit(map(grid, learners[:WHITENING_PHOTOS]))  # in order of content hash, so a fair draw
-    _augmenter(photos, [training.samples[row].photo for row in learners[:FLIPPED_PHOTOS]], aligner.whitening).save(
-        context.out
-    )
+    flipped = [training.samples[row].photo for row in learners[:FLIPPED_PHOTOS]]
+    _augmenter(photos, flipped, aligner.whitening).save(context.out)
     aligner.v2l.word_mean.copy_(embeddings.mean(0))
     table = aligner.v2l.words(embeddings)
 
