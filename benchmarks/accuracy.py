@@ -14,10 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.commands import Cost, metrics, owd
+from benchmarks.commands import Cost, owd
 from owd_core.data.records import Detections
 from owd_core.data.tables import read_dataset, read_pseudo_labels
 from owd_core.thresholds import Curve
+from owd_flows.versions import read_metrics
+from owd_flows.workspace import Workspace
 
 ROWS = ("assisted", "clean", "few-shot", "lvis", "aquarium", "bccd")
 
@@ -78,7 +80,8 @@ def run_row(row: str, data: Path, work: Path, changes: list[str]) -> Cost:
         owd("-C", workspace, "add", *source)
     cost = owd("-C", workspace, "run", *(f"--set={setting}" for setting in settings + changes))
     result = {"row": row, "minutes": cost.seconds / 60, "GB": cost.gigabytes}
-    result |= {key: metrics(workspace).get(key) for key in ("AP", "AP50", "APr", "AP50_novel", "AP50_base")}
+    metrics = read_metrics(Workspace(workspace))
+    result |= {key: metrics.get(key) for key in ("AP", "AP50", "APr", "AP50_novel", "AP50_base")}
     if row in ("assisted", "clean"):
         result["pseudo-label precision, recall"] = pseudo_label_quality(workspace, data / "coco")
     print(json.dumps(result | {"stages": cost.stages}), flush=True)

@@ -1,13 +1,11 @@
 """Running the `owd` command, and what it cost."""
 
-import json
 import re
 import sys
 import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 import psutil
 
@@ -39,7 +37,3 @@ def owd(*arguments: object) -> Cost:
         sys.exit(printed)
     stages = {name: float(value) for name, value in re.findall(r"^(\S+) +ran +([\d.]+) s$", printed, re.MULTILINE)}
     return Cost(seconds, peak / 1e9, stages)
-
-
-def metrics(workspace: Path) -> dict[str, float | None]:
-    return json.loads((workspace / "out/evaluate/metrics.json").read_bytes())

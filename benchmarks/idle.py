@@ -12,9 +12,9 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+from benchmarks.timing import seconds
 from owd_flows.servers import prefect_home
 from owd_flows.workspace import Workspace
 
@@ -22,10 +22,8 @@ EMPTY = "from prefect import flow\n@flow\ndef empty(): pass\nempty()"
 SCHEDULED = "import sys\nfrom owd_flows.pipeline import pipeline\npipeline(sys.argv[1], scheduled=True)"
 
 
-def seconds(arguments: list[str]) -> float:
-    start = time.perf_counter()
+def python(arguments: list[str]) -> None:
     subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-    return time.perf_counter() - start
 
 
 def main() -> None:
@@ -40,8 +38,8 @@ def main() -> None:
         "owd run": ["-m", "owd_flows", "-C", str(workspace.root), "run"],
         "scheduled flow": ["-c", SCHEDULED, str(workspace.root)],
     }
-    seconds(commands["owd run"])
-    rounds = [{name: seconds(command) for name, command in commands.items()} for _ in range(args.repeats)]
+    python(commands["owd run"])
+    rounds = [{name: seconds(python, command) for name, command in commands.items()} for _ in range(args.repeats)]
     medians = {name: statistics.median(each[name] for each in rounds) for name in commands}
     for name, median in medians.items():
         print(f"{name:<20} {median:6.2f} s  {median / medians['empty Prefect flow']:5.2f}x")

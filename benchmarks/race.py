@@ -13,13 +13,14 @@ from pathlib import Path
 import torch
 
 from benchmarks.accuracy import run_row
-from benchmarks.commands import metrics
 from benchmarks.detr_peer import Peer, Settings
 from benchmarks.timing import seconds
 from owd_core.data.tables import read_dataset
 from owd_core.evaluation.scoring import score
 from owd_core.models import runtime
 from owd_core.params import Params
+from owd_flows.versions import read_metrics
+from owd_flows.workspace import Workspace
 
 QUICK = [
     "patches.cells=500",
@@ -43,7 +44,8 @@ def main() -> None:
     args = parser.parse_args()
     workspace, theirs = args.work / args.row, 60 * args.minutes
     ours = seconds(run_row, args.row, args.data, args.work, QUICK)
-    print(f"owd: AP {metrics(workspace)['AP']:.3f} in {ours:.0f} s, {ours / theirs:.2f} of the peer's time", flush=True)
+    reached = read_metrics(Workspace(workspace))["AP"]
+    print(f"owd: AP {reached:.3f} in {ours:.0f} s, {ours / theirs:.2f} of the peer's time", flush=True)
 
     runtime.reuse_freed_memory()
     random.seed(0)
