@@ -17,9 +17,9 @@ import numpy as np
 from benchmarks.commands import Cost, owd
 from owd_core.data.records import Detections
 from owd_core.data.tables import read_dataset, read_pseudo_labels
-from owd_core.thresholds import Curve
-from owd_flows.versions import read_metrics
+from owd_core.evaluation.thresholds import Curve
 from owd_flows.workspace import Workspace
+from owd_flows.workspace.versions import read_metrics
 
 ROWS = ("assisted", "clean", "few-shot", "lvis", "aquarium", "bccd")
 

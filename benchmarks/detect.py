@@ -30,7 +30,7 @@ def main() -> None:
     mlflow.set_tracking_uri(workspace.tracking_uri)
     detector = Detector.load(workspace.root / "out/package")
     served = mlflow.pyfunc.load_model(f"models:/{workspace.name}@champion")
-    names, rows = [term.name for term in detector.terms], {"image": [file.read_bytes() for file in files]}
+    names, rows = [category.name for category in detector.categories], {"image": [file.read_bytes() for file in files]}
 
     def command(classes: list[str]) -> None:
         with tempfile.TemporaryDirectory() as scratch:

@@ -18,9 +18,9 @@ from transformers import DetrForObjectDetection
 
 from owd_core.data.images import open_photo
 from owd_core.data.records import Detections
-from owd_core.models import runtime, weights
-from owd_core.models.pixels import fit
-from owd_core.models.shortcuts import fold_norms
+from owd_core.pretrained import runtime, weights
+from owd_core.pretrained.pixels import fit
+from owd_core.pretrained.shortcuts import fold_norms
 
 
 @dataclass(frozen=True)

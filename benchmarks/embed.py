@@ -17,10 +17,10 @@ from PIL import Image
 from benchmarks.timing import seconds
 from owd_core.data.images import find_images
 from owd_core.data.records import Photo
-from owd_core.models import detr, runtime, weights
-from owd_core.models.pixels import fit
+from owd_core.features.store import Photos
 from owd_core.params import Params
-from owd_core.photos import Photos
+from owd_core.pretrained import detr, runtime, weights
+from owd_core.pretrained.pixels import fit
 
 WARM_UP = 2
 

@@ -22,16 +22,16 @@ import transformers as hf
 from PIL import Image
 
 from benchmarks import random_models
-from owd_core.detection.grounded import GroundedNetwork
-from owd_core.detection.network import Classes, Target, View
+from owd_core.detection.grounding_dino.network import GroundedNetwork
+from owd_core.detection.network import Classes, ImageFeatures, Target
 from owd_core.memory.priors import find_priors
-from owd_core.models import runtime
-from owd_core.models.blip import BlipMatcher
-from owd_core.models.owl import OwlProposer
-from owd_core.models.patches import PatchEncoder
-from owd_core.models.roles import Proposals
-from owd_core.models.vlm import VlmCaptioner
 from owd_core.params import Params
+from owd_core.pretrained import runtime
+from owd_core.pretrained.blip import BlipMatcher
+from owd_core.pretrained.owl import OwlProposer
+from owd_core.pretrained.patches import PatchEncoder
+from owd_core.pretrained.roles import Proposals
+from owd_core.pretrained.vlm import VlmCaptioner
 
 Row = tuple[str, float, float]  # what was timed, then our rate and the plain loop's
 PARAMS = Params.load(Path(__file__).parents[1] / "params.yaml")
@@ -45,14 +45,14 @@ def photos(count: int, full: bool) -> list[Image.Image]:
     return [Image.fromarray(pixels) for pixels in np.random.default_rng(0).integers(0, 256, shape, np.uint8)]
 
 
-def view_of(image: Image.Image, classes: int, prompts: int = PARAMS.memory.prompts) -> View:
+def view_of(image: Image.Image, classes: int, prompts: int = PARAMS.memory.prompts) -> ImageFeatures:
     """With anchors from a random memory."""
     grid = torch.randn(28, 37, 16, device=runtime.device())
     prototypes = torch.randn(classes, 16, device=grid.device)
     labels = torch.arange(classes if prompts else 0, device=grid.device)
     priors = find_priors(grid, prototypes, labels, PARAMS.memory.anchors, prompts)
     nothing = Proposals(grid.new_zeros(0, 4), grid.new_zeros(0))
-    return View(image.size, lambda: image, grid, grid, nothing, prototypes, priors)
+    return ImageFeatures(image.size, lambda: image, grid, grid, nothing, prototypes, priors)
 
 
 def target_of(image: Image.Image, classes: int) -> Target:
@@ -89,7 +89,7 @@ def patches(folder: Path, full: bool) -> Iterator[Row]:
 
 
 def embedder(folder: Path, full: bool) -> Iterator[Row]:
-    from owd_core.models.open_clip import OpenClipEmbedder
+    from owd_core.pretrained.open_clip import OpenClipEmbedder
 
     ours = OpenClipEmbedder(random_models.embedder(folder, full), runtime.best_precision())
     tower = copy.deepcopy(ours.model.visual).float()
@@ -152,8 +152,8 @@ def detector(folder: Path, full: bool) -> Iterator[Row]:
     @torch.enable_grad()
     def learn(images: list[Image.Image]) -> None:
         with runtime.autocast(precision):
-            terms = ours.loss([view_of(images[0], count)], [target_of(images[0], count)], classes)
-        torch.stack(list(terms.values())).sum().backward()
+            categories = ours.loss([view_of(images[0], count)], [target_of(images[0], count)], classes)
+        torch.stack(list(categories.values())).sum().backward()
 
     @torch.enable_grad()
     def plain_learn(images: list[Image.Image]) -> None:

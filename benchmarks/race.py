@@ -17,10 +17,10 @@ from benchmarks.detr_peer import Peer, Settings
 from benchmarks.timing import seconds
 from owd_core.data.tables import read_dataset
 from owd_core.evaluation.scoring import score
-from owd_core.models import runtime
 from owd_core.params import Params
-from owd_flows.versions import read_metrics
+from owd_core.pretrained import runtime
 from owd_flows.workspace import Workspace
+from owd_flows.workspace.versions import read_metrics
 
 QUICK = [
     "patches.cells=500",
@@ -52,7 +52,7 @@ def main() -> None:
     torch.manual_seed(0)
     params = Params.load(Path(__file__).parents[1] / "params.yaml")
     train, val = (read_dataset(workspace / "out/ingest" / role) for role in ("train", "val"))
-    peer = Peer(params.proposals.pretrained, workspace, [term.name for term in train.terms], Settings())
+    peer = Peer(params.proposals.pretrained, workspace, [category.name for category in train.categories], Settings())
     steps = peer.train(train.samples, theirs)
     result = score(val, {sample.photo.sha: peer.detect(sample.photo) for sample in val.samples}, params.evaluate)
     print(f"DETR: AP {result['AP']:.3f}, AP50 {result['AP50']:.3f} in {theirs:.0f} s, {steps:,} steps")

@@ -12,7 +12,7 @@ import torch
 import transformers as hf
 from tokenizers.pre_tokenizers import ByteLevel
 
-from owd_core.models import runtime
+from owd_core.pretrained import runtime
 
 TINY = {"hidden_size": 32, "intermediate_size": 64, "num_attention_heads": 2, "num_hidden_layers": 1}
 VIT_LARGE = {"hidden_size": 1024, "intermediate_size": 4096, "num_attention_heads": 16, "num_hidden_layers": 24}

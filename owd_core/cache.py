@@ -69,14 +69,14 @@ class Cache:
         self._sizes: dict[Path, int] = {}
         self._uncounted = float("inf")
 
-    def shelf(self, kind: str, *key: object) -> "Shelf":
+    def shelf(self, kind: str, *key: object) -> "Namespace":
         """`key` is everything besides the image that shapes this kind of result."""
         folder = self.folder / f"{kind}-{digest(*key)}"
         folder.mkdir(parents=True, exist_ok=True)
         with suppress(PermissionError):  # made by a pod, under another user
             os.utime(folder)
         self._in_use.add(folder)
-        return Shelf(self, folder)
+        return Namespace(self, folder)
 
     def admit(self, folder: Path, size: int) -> bool:
         if self._uncounted > RECOUNT_SHARE * self.cap:
@@ -96,7 +96,7 @@ class Cache:
         return True
 
 
-class Shelf:
+class Namespace:
     def __init__(self, cache: Cache, folder: Path) -> None:
         self.cache, self.folder = cache, folder
         self.full = False  # whether the last entry was turned away, so that filling ahead is wasted

@@ -11,21 +11,21 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
-from owd_core.data import coco
+from owd_core.data.formats import coco
 from owd_core.data.images import read_image
-from owd_core.data.records import Term
+from owd_core.data.records import Category
 from owd_core.data.sources import Source
 from owd_core.data.vocabulary import category_ids
 
 WIDTH, HEIGHT = 320, 240
 SCENES = {"train": 48, "captions": 60, "val": 24}
 CAPTION_ONLY = "cat"  # it appears in training scenes too, and never gets a box there
-TERMS = (
-    Term("astronaut", ("spacewoman",)),
-    Term("cat", ("kitten",)),
-    Term("coin"),
-    Term("cup", ("coffee cup",)),
-    Term("rocket", ("space shuttle",)),
+CATEGORIES = (
+    Category("astronaut", ("spacewoman",)),
+    Category("cat", ("kitten",)),
+    Category("coin"),
+    Category("cup", ("coffee cup",)),
+    Category("rocket", ("space shuttle",)),
 )
 # fmt: off
 OUTLINES = {  # the photograph, the cut-out's longer side in a scene, and its outline as x, y, x, y, ...
@@ -66,7 +66,7 @@ def compose(folder: Path) -> list[Source]:
         for place, (file, dark, light) in BACKGROUNDS.items()
     }
     (folder / "images").mkdir(parents=True, exist_ok=True)
-    ids = category_ids(TERMS)
+    ids = category_ids(CATEGORIES)
     captioned: list[dict[str, object]] = []
     captions: list[dict[str, object]] = []
     for part, count in SCENES.items():
@@ -76,7 +76,7 @@ def compose(folder: Path) -> list[Source]:
             name = f"{part}_{number:02}"
             rng = random.Random(name)
             place = rng.choice(list(backgrounds))
-            first = TERMS[number % len(TERMS)].name  # so that every class is about as common
+            first = CATEGORIES[number % len(CATEGORIES)].name  # so that every class is about as common
             names = [first, *rng.sample([other for other in OUTLINES if other != first], rng.randint(0, 2))]
             scene, placed = _scene(backgrounds[place], {name: cut_outs[name] for name in names}, rng)
             scene.save(folder / "images" / f"{name}.jpg", quality=90)
@@ -88,7 +88,7 @@ def compose(folder: Path) -> list[Source]:
                 caption = _caption((label for label, _ in placed), place, rng)
                 captions.append({"id": image_id, "image_id": image_id, "caption": caption})
         if part != "captions":
-            coco.write_file(folder / f"{part}.json", images, boxes, TERMS)
+            coco.write_file(folder / f"{part}.json", images, boxes, CATEGORIES)
         if part != "val":
             captioned += images
     text = json.dumps({"images": captioned, "annotations": captions}, indent=1)

@@ -14,10 +14,10 @@ from owd_core.data.records import Detections, Scene
 from owd_core.detection.search import Query, Searcher
 from owd_core.detection.viewing import make_view
 from owd_core.errors import OwdError
+from owd_core.features.store import GPU_BATCH
 from owd_core.memory.entries import context_term
-from owd_core.models import runtime
-from owd_core.models.roles import Proposals
-from owd_core.photos import GPU_BATCH
+from owd_core.pretrained import runtime
+from owd_core.pretrained.roles import Proposals
 
 Input = str | os.PathLike[str] | bytes | Image
 
@@ -27,7 +27,7 @@ class Detector:
 
     def __init__(self, searcher: Searcher) -> None:
         self._searcher = searcher
-        self.terms, self.threshold = searcher.manifest.terms, searcher.manifest.threshold
+        self.categories, self.threshold = searcher.manifest.categories, searcher.manifest.threshold
 
     @staticmethod
     def load(folder: str | os.PathLike[str]) -> "Detector":

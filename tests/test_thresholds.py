@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from owd_core.data.records import Detections, Photo, Sample
-from owd_core.thresholds import Curve, judge
+from owd_core.evaluation.thresholds import Curve, judge
 
 PHOTO = Photo("0" * 64, "a.jpg", 1000, 100, "a.jpg")
 

@@ -1,9 +1,10 @@
 import pytest
 import torch
 
-from owd_core import muon, training
 from owd_core.cache import Cache
 from owd_core.progress import Progress
+from owd_core.training import loop as training
+from owd_core.training import muon
 
 
 class Interrupted(Exception):

@@ -10,12 +10,11 @@ from prefect import flow
 
 from owd_core.errors import OwdError
 from owd_core.params import Params
-from owd_flows import code, graph, parameters, storage, versions
 from owd_flows.console import note
 from owd_flows.pipeline import StageRunner
-from owd_flows.tracking import Tracker
-from owd_flows.versions import Metrics, Version
-from owd_flows.workspace import Workspace
+from owd_flows.tracking.runs import Tracker
+from owd_flows.workspace import Workspace, code, graph, parameters, storage, versions
+from owd_flows.workspace.versions import Metrics, Version
 
 BASELINE = "baseline"
 

@@ -11,14 +11,15 @@ from prefect.client.schemas.objects import State
 from rich.progress import TaskID
 
 from owd_core.errors import OwdError
-from owd_flows import execution, preparation, storage, summary, versions
+from owd_flows.cli import summary
 from owd_flows.console import note, progress_bars
-from owd_flows.execution import Event, Outcome, StageFailed
-from owd_flows.graph import Stage
-from owd_flows.workspace import Workspace
+from owd_flows.executors import local
+from owd_flows.executors.local import Event, Outcome, StageFailed
+from owd_flows.workspace import Workspace, preparation, storage, versions
+from owd_flows.workspace.graph import Stage
 
 if TYPE_CHECKING:
-    from owd_flows.tracking import Tracker
+    from owd_flows.tracking.runs import Tracker
 
 
 class StageRunner:
@@ -72,7 +73,7 @@ class StageRunner:
                     points = (event for event in events if event["event"] == "metric")
                     self.tracker.log_points((each["name"], each["value"], each["step"]) for each in points)
 
-            outcome = execution.reproduce(self.workspace, stage.name, self.environment, listen)
+            outcome = local.reproduce(self.workspace, stage.name, self.environment, listen)
         if outcome.how != "up to date":
             note(f"{stage.name:<18} {outcome.how:<8} {outcome.seconds:7.1f} s", "dim")
         if self.tracker and outcome.how == "ran":
@@ -84,7 +85,7 @@ class StageRunner:
         if not self.cluster:
             yield
             return
-        from owd_flows.cluster import load_cluster, remove_jobs
+        from owd_flows.executors.kubernetes import load_cluster, remove_jobs
 
         cluster = load_cluster(Path(self.cluster))
         try:
@@ -117,9 +118,9 @@ def pipeline(
 
 
 def _make_version(workspace: Workspace, stages: Sequence[Stage], cluster: str | None) -> int:
-    from owd_flows import publishing
-    from owd_flows.registry import Registry
-    from owd_flows.tracking import Tracker, mlflow_errors
+    from owd_flows.tracking import publishing
+    from owd_flows.tracking.registry import Registry
+    from owd_flows.tracking.runs import Tracker, mlflow_errors
 
     inputs = versions.inputs_digest(workspace)
     tracker = Tracker(workspace, attempt=inputs)

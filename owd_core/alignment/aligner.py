@@ -13,7 +13,7 @@ from owd_core.alignment.fusion import Fusion
 from owd_core.alignment.grounding import grounding_loss, grounding_scores
 from owd_core.alignment.v2l import V2L
 from owd_core.alignment.whitening import Whitening
-from owd_core.models.runtime import device, upload
+from owd_core.pretrained.runtime import device, upload
 
 WORDS_PER_STEP = 12  # drawn afresh from all of an image's captions, so a long one loses nothing
 FEATURE_DROPOUT = 0.4

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from owd_core.data.mentions import Mentions
-from owd_core.data.records import Term
+from owd_core.data.records import Category
 from owd_core.data.vocabulary import phrase
 
 # They name nothing that a region could show.
@@ -19,9 +19,9 @@ FUNCTION_WORDS = frozenset(
 class Corpus:
     """`texts[i]` is word i. The classes come first, in the vocabulary's order."""
 
-    def __init__(self, terms: Sequence[Term]) -> None:
-        self.mentions = Mentions(terms)
-        self.texts = [phrase(term.name) for term in terms]
+    def __init__(self, categories: Sequence[Category]) -> None:
+        self.mentions = Mentions(categories)
+        self.texts = [phrase(category.name) for category in categories]
         self._ids: dict[str, int] = {}
 
     def add(self, captions: Iterable[str]) -> list[int]:

@@ -45,7 +45,7 @@ def read_record(folder: Path) -> dict[str, frozenset[str]]:
 
 def fully_boxed(listing: Listing, role: Role, boxed: frozenset[str]) -> Callable[[Entry], frozenset[str]]:
     """The rule for a source's entries. `boxed` holds the classes that have a usable box anywhere in it."""
-    listed = frozenset(term.name for term in listing.terms)
+    listed = frozenset(category.name for category in listing.categories)
     record_in = cache(read_record)
     shared = cache(listed.intersection)  # also makes equal sets one object
 

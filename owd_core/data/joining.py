@@ -24,7 +24,7 @@ def join(datasets: Iterable[Dataset], left_out: LeftOut) -> Dataset:
     samples: dict[str, Sample] = {}
     vocabularies = []
     for dataset in datasets:
-        vocabularies.append(dataset.terms)
+        vocabularies.append(dataset.categories)
         for sample in dataset.samples:
             earlier = samples.get(sample.photo.sha)
             samples[sample.photo.sha] = _correct(earlier, sample, left_out) if earlier else sample

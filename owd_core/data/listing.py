@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from owd_core.data.images import find_images
 from owd_core.data.left_out import LeftOut
-from owd_core.data.records import Term
+from owd_core.data.records import Category
 from owd_core.data.text import printable
 
 VALIDATION = ("val", "valid", "validation")
@@ -39,7 +39,7 @@ class Entry:
 @dataclass
 class Listing:
     entries: list[Entry] = field(default_factory=list)
-    terms: tuple[Term, ...] = ()
+    categories: tuple[Category, ...] = ()
     left_out: LeftOut = field(default_factory=LeftOut)
     normalised: bool = False  # boxes are shares of the upright image's sides, not pixels
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from owd_core.data.records import Term
+from owd_core.data.records import Category
 from owd_core.data.vocabulary import phrase
 
 # Chinese and Japanese put no space between words, so each of their characters is a token.
@@ -46,13 +46,13 @@ def _words(text: str) -> tuple[str, ...]:
 class Mentions:
     """Whole words only, longest match first: "hot dog" names no dog, and "carpet" no car."""
 
-    def __init__(self, terms: Sequence[Term]) -> None:
+    def __init__(self, categories: Sequence[Category]) -> None:
         self._labels: dict[tuple[str, ...], int] = {}
-        names = [(label, _words(phrase(term.name))) for label, term in enumerate(terms)]
+        names = [(label, _words(phrase(category.name))) for label, category in enumerate(categories)]
         others = [
             (label, _words(text))
-            for label, term in enumerate(terms)
-            for text in (*term.synonyms, re.sub(r"\(.*?\)", "", term.name))
+            for label, category in enumerate(categories)
+            for text in (*category.synonyms, re.sub(r"\(.*?\)", "", category.name))
         ]
         # A class's own name goes before another's synonym, and both before a plural or a closed compound.
         for forms in (names, others, [*self._variants(names)], [*self._variants(others)]):

@@ -18,7 +18,7 @@ def no_boxes() -> Floats:
 
 
 @dataclass(frozen=True, slots=True)
-class Term:
+class Category:
     """One class of the vocabulary."""
 
     name: str
@@ -60,7 +60,7 @@ class Sample:
 @dataclass(frozen=True, slots=True)
 class Dataset:
     samples: tuple[Sample, ...] = ()  # one per distinct photo, in order of `sha`
-    terms: tuple[Term, ...] = ()
+    categories: tuple[Category, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -152,7 +152,7 @@ def _copy(source: Source, listing: Listing, workspace: Path, packer: Packer, pro
         if first := samples.get(photo.sha):
             left_out.add("copy of another image, whose labels it joins", f"{photo.name}: {first.photo.name}")
         samples[photo.sha] = pool(first, sample) if first else sample
-    dataset = Dataset(tuple(samples[sha] for sha in sorted(samples)), listing.terms)
+    dataset = Dataset(tuple(samples[sha] for sha in sorted(samples)), listing.categories)
     return dataset, len(listing.entries) - len(usable)
 
 

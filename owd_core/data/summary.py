@@ -27,9 +27,9 @@ class Summary:
             images=len(dataset.samples),
             boxes=counts.total(),
             captions=sum(len(sample.captions) for sample in dataset.samples),
-            classes=len(dataset.terms),
+            classes=len(dataset.categories),
             thinnest=tuple(sorted(counts.items(), key=lambda pair: pair[::-1])[:THINNEST_SHOWN]),
-            unboxed=tuple(term.name for term in dataset.terms if term.name not in counts),
+            unboxed=tuple(category.name for category in dataset.categories if category.name not in counts),
             left_out=left_out,
         )
 

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from owd_core.data.parquet import FLOATS, STRINGS, read_rows, write_rows
-from owd_core.data.records import Dataset, Detections, Photo, PseudoLabel, Sample, Scene, Term
+from owd_core.data.records import Category, Dataset, Detections, Photo, PseudoLabel, Sample, Scene
 
-TERMS = {"name": pa.string(), "synonyms": STRINGS, "id": pa.int64(), "frequency": pa.string()}
+CATEGORIES = {"name": pa.string(), "synonyms": STRINGS, "id": pa.int64(), "frequency": pa.string()}
 CLASS_SETS = {"names": STRINGS}
 SAMPLES = {
     "sha": pa.string(),
@@ -57,8 +57,10 @@ def write_dataset(folder: Path, dataset: Dataset) -> None:
 
     write_rows(folder / "samples.parquet", SAMPLES, map(row, dataset.samples))
     write_rows(folder / "class_sets.parquet", CLASS_SETS, ((sorted(names),) for names in sets))
-    terms = ((term.name, term.synonyms, term.id, term.frequency) for term in dataset.terms)
-    write_rows(folder / "terms.parquet", TERMS, terms)
+    categories = (
+        (category.name, category.synonyms, category.id, category.frequency) for category in dataset.categories
+    )
+    write_rows(folder / "terms.parquet", CATEGORIES, categories)
 
 
 def read_dataset(folder: Path) -> Dataset:
@@ -70,12 +72,12 @@ def read_dataset(folder: Path) -> Dataset:
         photo = Photo(sha, name, width, height, file, offset, length, json.loads(image_id))
         boxed = (boxes.reshape(-1, 4), labels, tuple(crowd), tuple(areas))
         samples.append(Sample(photo, *boxed, sets[exhaustive], captions, held_back))
-    return Dataset(tuple(samples), read_terms(folder))
+    return Dataset(tuple(samples), read_categories(folder))
 
 
-def read_terms(folder: Path) -> tuple[Term, ...]:
+def read_categories(folder: Path) -> tuple[Category, ...]:
     """A dataset's vocabulary alone."""
-    return tuple(Term(*row) for row in read_rows(folder / "terms.parquet", TERMS))
+    return tuple(Category(*row) for row in read_rows(folder / "terms.parquet", CATEGORIES))
 
 
 def write_detections(file: Path, detections: Iterable[tuple[str, Detections]]) -> None:

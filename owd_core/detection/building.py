@@ -7,10 +7,10 @@ from torch import Size, Tensor
 
 from owd_core.alignment.v2l import V2L
 from owd_core.detection.network import Network
-from owd_core.detection.region import RegionNetwork
+from owd_core.detection.region.network import RegionNetwork
 from owd_core.errors import OwdError
-from owd_core.models.runtime import device
 from owd_core.params import Params
+from owd_core.pretrained.runtime import device
 
 WEIGHTS = "network.safetensors"
 
@@ -24,7 +24,7 @@ def region_network(params: Params, v2l: V2L) -> RegionNetwork:
 def new_network(params: Params, v2l: V2L) -> Network:
     if params.train.pretrained is None:
         return region_network(params, v2l)
-    from owd_core.detection.grounded import GroundedNetwork
+    from owd_core.detection.grounding_dino.network import GroundedNetwork
 
     return GroundedNetwork(params).to(device()).eval()
 

@@ -8,7 +8,7 @@ from PIL.Image import Image
 from torch import Tensor, nn
 
 from owd_core.memory.priors import Priors
-from owd_core.models.roles import Proposals
+from owd_core.pretrained.roles import Proposals
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Classes:
 
 
 @dataclass(frozen=True)
-class View:
+class ImageFeatures:
     """One image, as the frozen models and the memory see it. Tensors are on the device."""
 
     size: tuple[int, int]  # width and height
@@ -56,11 +56,11 @@ class Network(nn.Module, ABC):
     competitive = False  # whether a class's score depends on which other classes are being looked for
 
     @abstractmethod
-    def loss(self, views: Sequence[View], targets: Sequence[Target], classes: Classes) -> dict[str, Tensor]:
+    def loss(self, views: Sequence[ImageFeatures], targets: Sequence[Target], classes: Classes) -> dict[str, Tensor]:
         """Named terms, each a mean over the batch. Their sum is minimised."""
 
     @abstractmethod
-    def score(self, view: View, classes: Classes) -> Scored: ...
+    def score(self, view: ImageFeatures, classes: Classes) -> Scored: ...
 
     def stored(self) -> dict[str, Tensor]:
         """The tensors that a newly built network lacks. They are loaded with `strict=False`."""

@@ -9,20 +9,20 @@ import torch.nn.functional as F
 from safetensors.torch import load_file
 from torch import Tensor
 
-from owd_core import bundle
 from owd_core.alignment.aligner import Aligner
 from owd_core.data.mentions import Mentions
 from owd_core.data.records import Detections
 from owd_core.data.vocabulary import MAX_CLASSES, phrase
 from owd_core.detection.building import load_weights, new_network
-from owd_core.detection.network import Classes, Scored, View
-from owd_core.detection.selection import select
+from owd_core.detection.network import Classes, ImageFeatures, Scored
+from owd_core.detection.postprocessing import select
 from owd_core.detection.viewing import remember
 from owd_core.errors import OwdError
+from owd_core.export import model_folder as bundle
 from owd_core.memory.entries import Entries
 from owd_core.memory.retrieval import Shortlists
-from owd_core.models import runtime
-from owd_core.models.loading import Pretrained
+from owd_core.pretrained import runtime
+from owd_core.pretrained.loading import Pretrained
 
 RELATED = 0.35  # a class whose word is this near to a new name does not compete with it: "dog" and "puppy"
 
@@ -43,8 +43,11 @@ class Searcher:
         self.models, self.aligner = Pretrained(self.params), Aligner.load(folder / bundle.ALIGNER)
         self.network = new_network(self.params, self.aligner.v2l)
         load_weights(self.network, folder)
-        self.names = tuple(term.name for term in self.manifest.terms)
-        self._rows, self._mentions = ({name: row for row, name in enumerate(self.names)}, Mentions(self.manifest.terms))
+        self.names = tuple(category.name for category in self.manifest.categories)
+        self._rows, self._mentions = (
+            {name: row for row, name in enumerate(self.names)},
+            Mentions(self.manifest.categories),
+        )
         self._vectors = load_file(folder / bundle.CLASSES, str(runtime.device()))
         self._new_words: dict[str, Tensor] = {}
         self.memory = Shortlists(Entries.load(folder / bundle.MEMORY), self._vectors["phrases"], self.params.memory)
@@ -79,14 +82,14 @@ class Searcher:
             self._new_words[name] = self.aligner.v2l.words(self.models.words.names([phrase(name)]))[0]
         return self._new_words[name]
 
-    def find(self, view: View, query: Query, context: Tensor | None) -> Detections:
+    def find(self, view: ImageFeatures, query: Query, context: Tensor | None) -> Detections:
         """`context` is the image's term of the memory's queries. With None, the memory is not asked."""
         if not query.names:
             return Detections()
         return self.select(self.score(view, query, context), query, self.manifest.reliance)
 
     @torch.no_grad()
-    def score(self, view: View, query: Query, context: Tensor | None) -> Scored:
+    def score(self, view: ImageFeatures, query: Query, context: Tensor | None) -> Scored:
         dim = view.grid.shape[2]
         prototypes = view.prototypes.new_zeros(len(query.rows), dim)
         classes = query.classes

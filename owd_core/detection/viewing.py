@@ -8,24 +8,26 @@ from PIL.Image import Image
 from torch import Tensor
 
 from owd_core.alignment.whitening import Whitening
-from owd_core.detection.network import View
+from owd_core.detection.network import ImageFeatures
 from owd_core.memory.priors import Priors, find_priors
-from owd_core.models.roles import Patches, Proposals
-from owd_core.models.runtime import upload
 from owd_core.params import Memory
+from owd_core.pretrained.roles import Patches, Proposals
+from owd_core.pretrained.runtime import upload
 
 
 def make_view(
     size: tuple[int, int], image: Callable[[], Image], patches: Patches, proposals: Proposals, whitening: Whitening
-) -> View:
+) -> ImageFeatures:
     """Without the memory. The grid is whitened in the precision of the autocast that this is called under."""
     grid = whitening(upload(patches.grid))
     detail = upload(patches.detail).to(grid.dtype)
     proposals = Proposals(upload(proposals.boxes), upload(proposals.objectness))
-    return View(size, image, grid, detail, proposals, grid.new_zeros(0, grid.shape[2]).float(), Priors.none(grid))
+    return ImageFeatures(
+        size, image, grid, detail, proposals, grid.new_zeros(0, grid.shape[2]).float(), Priors.none(grid)
+    )
 
 
-def remember(view: View, prototypes: Tensor, params: Memory, sought: int | None = None) -> View:
+def remember(view: ImageFeatures, prototypes: Tensor, params: Memory, sought: int | None = None) -> ImageFeatures:
     """With prototypes [c, d], and the anchors of the first `sought` classes."""
     labels = torch.nonzero(prototypes[:sought].any(1))[:, 0]
     priors = find_priors(view.grid, prototypes[labels], labels, params.anchors, params.prompts)

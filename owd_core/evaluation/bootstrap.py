@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from owd_core.evaluation.columns import Flags, Reals, Truth
+from owd_core.evaluation.columns import Flags, GroundTruth, Reals
 from owd_core.evaluation.matches import Matches
 from owd_core.evaluation.protocols import IOU_STEPS
 
@@ -30,10 +30,10 @@ def redraws(images: int, count: int, seed: int) -> Iterator[Weights]:
         yield np.stack([np.bincount(row, minlength=images) for row in drawn], axis=1).astype(np.int32)
 
 
-def weighted_ap(truth: Truth, matches: Matches, weights: Weights) -> Reals:
+def weighted_ap(truth: GroundTruth, matches: Matches, weights: Weights) -> Reals:
     """[ious, classes, draws]; NaN where a draw holds no box of the class."""
-    ap = np.full((IOU_STEPS, len(truth.terms), weights.shape[1]), np.nan)
-    starts = np.searchsorted(matches.found.label, np.arange(len(truth.terms) + 1))
+    ap = np.full((IOU_STEPS, len(truth.categories), weights.shape[1]), np.nan)
+    starts = np.searchsorted(matches.found.label, np.arange(len(truth.categories) + 1))
     for label in np.flatnonzero(truth.box_counts):
         boxes = weights[truth.image[(truth.label == label) & ~truth.crowd]].sum(axis=0)  # [draws]
         rows = np.arange(starts[label], starts[label + 1])

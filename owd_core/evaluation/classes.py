@@ -45,15 +45,15 @@ def class_table(
     boxed, shown = box_counts(training), box_counts(examples)
     mined = Counter(each.label for each in pseudo_labels)
     rows = {
-        term.name: ClassRow(term.name, boxed[term.name], shown[term.name], mined[term.name])
-        for term in (*benchmark.truth.terms, *training.terms, *examples.terms)
+        category.name: ClassRow(category.name, boxed[category.name], shown[category.name], mined[category.name])
+        for category in (*benchmark.truth.categories, *training.categories, *examples.categories)
     }
     main, groups, val_boxes = results[MAIN], benchmark.groups, benchmark.truth.box_counts
-    for label, term in enumerate(benchmark.truth.terms):
+    for label, category in enumerate(benchmark.truth.categories):
         ap50 = mean(main.scores.ap[:1, label, 0])
         low, high = interval(ap50, main.draws["AP50"][label], benchmark.truth.photos_with(label))
-        rows[term.name] = replace(
-            rows[term.name],
+        rows[category.name] = replace(
+            rows[category.name],
             val_boxes=int(val_boxes[label]),
             frequency=next((group for group in FREQUENCIES.values() if groups[group][label]), None),
             novel=bool(groups["novel"][label]),

@@ -1,4 +1,4 @@
-"""Truth and predictions as columns, with images and classes numbered from 0.
+"""GroundTruth and predictions as columns, with images and classes numbered from 0.
 
 The users' own ids stop here, so string ids and an annotation id of 0 never reach an evaluator. Boxes are
 COCO's `xywh`, in double precision, as the evaluators take them.
@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from owd_core.data.records import Dataset, Detections, Floats, Term
+from owd_core.data.records import Category, Dataset, Detections, Floats
 
 Indices = NDArray[np.int64]
 Reals = NDArray[np.float64]
@@ -27,9 +27,9 @@ def id_order(image_id: int | float | str | None) -> tuple[bool, int | float | st
 
 
 @dataclass(frozen=True)
-class Truth:
+class GroundTruth:
     images: tuple[str, ...]  # each one's sha, or its name in a file
-    terms: tuple[Term, ...]
+    categories: tuple[Category, ...]
     exhaustive: Flags  # [images, classes] every instance has a box, if there is any
     image: Indices  # [n]
     label: Indices  # [n]
@@ -40,14 +40,14 @@ class Truth:
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         samples = sorted(dataset.samples, key=lambda sample: id_order(sample.photo.id))
-        number = {term.name: index for index, term in enumerate(dataset.terms)}
+        number = {category.name: index for index, category in enumerate(dataset.categories)}
         rows = {names: [name in names for name in number] for names in {sample.exhaustive for sample in samples}}
         exhaustive = np.zeros((len(samples), len(number)), bool)
         for index, sample in enumerate(samples):
             exhaustive[index] = rows[sample.exhaustive]
         return cls(
             images=tuple(sample.photo.sha for sample in samples),
-            terms=dataset.terms,
+            categories=dataset.categories,
             exhaustive=exhaustive,
             image=_owners([sample.labels for sample in samples]),
             label=np.array([number[name] for sample in samples for name in sample.labels], np.int64),
@@ -69,7 +69,7 @@ class Truth:
 
     @property
     def box_counts(self) -> Indices:  # [classes]
-        return np.bincount(self.label[~self.crowd], minlength=len(self.terms))
+        return np.bincount(self.label[~self.crowd], minlength=len(self.categories))
 
     def photos_with(self, labels: Indices | int) -> int:
         return len(np.unique(self.image[np.isin(self.label, labels) & ~self.crowd]))
@@ -93,8 +93,8 @@ class Predictions:
     score: Reals  # [n]
 
     @classmethod
-    def of(cls, detections: Mapping[str, Detections], truth: Truth) -> Self:
-        number = {term.name: index for index, term in enumerate(truth.terms)}
+    def of(cls, detections: Mapping[str, Detections], truth: GroundTruth) -> Self:
+        number = {category.name: index for index, category in enumerate(truth.categories)}
         found = [detections.get(sha, Detections()) for sha in truth.images]
         return cls(
             image=_owners([each.labels for each in found]),
@@ -117,11 +117,11 @@ class Predictions:
         return self.take(np.sort(order[rank < limit]))
 
 
-def classes_between(truth: Truth, found: Predictions, start: int, end: int) -> tuple[Truth, Predictions]:
+def classes_between(truth: GroundTruth, found: Predictions, start: int, end: int) -> tuple[GroundTruth, Predictions]:
     """Those of a range of classes, which are numbered from 0 again."""
     truth = truth.take((truth.label >= start) & (truth.label < end))
     found = found.take((found.label >= start) & (found.label < end))
-    narrowed = replace(truth, terms=truth.terms[start:end], exhaustive=truth.exhaustive[:, start:end])
+    narrowed = replace(truth, categories=truth.categories[start:end], exhaustive=truth.exhaustive[:, start:end])
     return replace(narrowed, label=truth.label - start), replace(found, label=found.label - start)
 
 

@@ -30,7 +30,7 @@ class Result:
     def of(cls, benchmark: Benchmark, found: Predictions, resamples: int, seed: int) -> tuple[Self, Matches]:
         truth = benchmark.truth
         scores, matches = benchmark.score(found), match(truth, found, benchmark.protocol)
-        none = np.zeros((len(truth.terms), 0))
+        none = np.zeros((len(truth.categories), 0))
         draws = {"AP": none, "AP50": none}
         if len(truth.label):
             for weights in redraws(len(truth.images), resamples, seed):

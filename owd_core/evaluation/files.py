@@ -11,11 +11,11 @@ from unicodedata import normalize
 import msgspec
 import numpy as np
 
-from owd_core.data.coco import CocoCategory, CocoImage, Id
-from owd_core.data.records import Term
+from owd_core.data.formats.coco import CocoCategory, CocoImage, Id
+from owd_core.data.records import Category
 from owd_core.data.text import read_json, tidy
 from owd_core.errors import OwdError
-from owd_core.evaluation.columns import UNKNOWN, Indices, Predictions, Reals, Truth, id_order
+from owd_core.evaluation.columns import UNKNOWN, GroundTruth, Indices, Predictions, Reals, id_order
 from owd_core.evaluation.groups import KEY_ENDINGS, frequency_groups
 from owd_core.evaluation.protocols import RECALL_CAPS, Metrics, Protocol, class_scores
 
@@ -23,7 +23,7 @@ ImageId = Id | float  # results lists made from arrays have ids such as 7.0
 log = logging.getLogger(__name__)
 
 
-class Box(msgspec.Struct, gc=False):
+class CocoBox(msgspec.Struct, gc=False):
     """Stricter than the reader of `owd add`: leaving a faulty box out would change the score."""
 
     image_id: ImageId
@@ -37,7 +37,7 @@ class Box(msgspec.Struct, gc=False):
 class Document(msgspec.Struct):
     images: list[CocoImage]
     categories: list[CocoCategory]
-    annotations: list[Box]
+    annotations: list[CocoBox]
 
 
 def evaluate_files(
@@ -59,7 +59,7 @@ def evaluate_files(
     summary = scores.summary(rules)
     by_frequency = {
         "AP" + KEY_ENDINGS[group]: scores.over(members)["AP"]
-        for group, members in frequency_groups(known.terms).items()
+        for group, members in frequency_groups(known.categories).items()
     }
     return {key: value for key, value in summary.items() if key.startswith("AP")} | by_frequency | summary
 
@@ -73,7 +73,7 @@ def _path(image: CocoImage) -> tuple[str, ...]:
     return tuple(part for part in normalize("NFC", name).replace("\\", "/").split("/") if part not in ("", "."))
 
 
-def _truth(document: Document, file: Path) -> Truth:
+def _truth(document: Document, file: Path) -> GroundTruth:
     images, labels = _numbered(document.images, file), _labels(document, file)
     boxes = [box for box in document.annotations if box.image_id in images and str(box.category_id) in labels]
     if strays := len(document.annotations) - len(boxes):
@@ -86,9 +86,9 @@ def _truth(document: Document, file: Path) -> Truth:
         row |= not _has_lists(entry)
         for listed, state in (entry.neg_category_ids, True), (entry.not_exhaustive_category_ids, False):
             row[[labels[key] for key in map(str, listed or ()) if key in labels]] = state
-    return Truth(
+    return GroundTruth(
         images=tuple(str(entry.id) for entry in document.images),
-        terms=tuple(Term(str(each.name), frequency=cast(Any, each.frequency)) for each in document.categories),
+        categories=tuple(Category(str(each.name), frequency=cast(Any, each.frequency)) for each in document.categories),
         exhaustive=exhaustive,
         image=image,
         label=label,
@@ -99,7 +99,7 @@ def _truth(document: Document, file: Path) -> Truth:
 
 
 def _predictions(file: Path, truth: Document, truth_file: Path) -> Predictions:
-    content: list[Box] | Document = read_json(file, cast(Any, list[Box] | Document))
+    content: list[CocoBox] | Document = read_json(file, cast(Any, list[CocoBox] | Document))
     if isinstance(content, list):
         boxes, lister = content, truth_file
         images, labels = _numbered(truth.images, truth_file), _labels(truth, truth_file)
@@ -119,7 +119,7 @@ def _predictions(file: Path, truth: Document, truth_file: Path) -> Predictions:
     return Predictions(image, label, *_columns(boxes, file))
 
 
-def _check_classes(boxes: list[Box], label: Indices, content: object, file: Path, truth_file: Path) -> None:
+def _check_classes(boxes: list[CocoBox], label: Indices, content: object, file: Path, truth_file: Path) -> None:
     """A model may know more classes than the truth does. Sharing none with it is a mistake."""
     names = {each.id: each.name for each in content.categories} if isinstance(content, Document) else {}
     numbers = dict.fromkeys(boxes[row].category_id for row in np.flatnonzero(label == UNKNOWN))
@@ -184,7 +184,7 @@ def _numbered(entries: Sequence[CocoImage | CocoCategory], file: Path) -> dict[I
     return numbers
 
 
-def _columns(boxes: list[Box], file: Path) -> tuple[Reals, Reals]:
+def _columns(boxes: list[CocoBox], file: Path) -> tuple[Reals, Reals]:
     xywh = np.fromiter(chain.from_iterable([box.bbox for box in boxes]), float, 4 * len(boxes)).reshape(-1, 4)
     scores = np.array([box.score for box in boxes], float)
     if (faulty := ~(np.isfinite(xywh).all(axis=1) & np.isfinite(scores))).any():

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from owd_core.data.records import Dataset, Term
+from owd_core.data.records import Category, Dataset
 from owd_core.data.text import tidy
 from owd_core.data.vocabulary import read_names
 from owd_core.errors import OwdError
@@ -25,10 +25,10 @@ def novel_names(novel: Sequence[str] | str | None, folder: Path = Path()) -> tup
         return None if novel is None else tuple(map(tidy, novel))
     if not os.path.isfile(folder / novel):  # noqa: PTH113 - Path.is_file raises on a long list of names
         return tuple(filter(None, map(tidy, novel.split(","))))
-    terms = read_names(folder / novel)
-    if len(terms) == 1:  # a single line of "a, b, c" is three classes here, not one with two synonyms
-        return terms[0].name, *terms[0].synonyms
-    return tuple(term.name for term in terms)
+    categories = read_names(folder / novel)
+    if len(categories) == 1:  # a single line of "a, b, c" is three classes here, not one with two synonyms
+        return categories[0].name, *categories[0].synonyms
+    return tuple(category.name for category in categories)
 
 
 def check_novel(novel: Collection[str], known: Collection[str]) -> None:
@@ -41,29 +41,31 @@ def check_novel(novel: Collection[str], known: Collection[str]) -> None:
         )
 
 
-def frequency_groups(terms: Sequence[Term], images: Counter[str] | None = None) -> dict[str, Flags]:
+def frequency_groups(categories: Sequence[Category], images: Counter[str] | None = None) -> dict[str, Flags]:
     """A class's stated group, else LVIS's rule on its number of training `images`, where that is known."""
 
-    def letter(term: Term) -> str | None:
-        if term.frequency or images is None:
-            return term.frequency
-        return "r" if images[term.name] <= 10 else "c" if images[term.name] <= 100 else "f"
+    def letter(category: Category) -> str | None:
+        if category.frequency or images is None:
+            return category.frequency
+        return "r" if images[category.name] <= 10 else "c" if images[category.name] <= 100 else "f"
 
-    letters = [letter(term) for term in terms]
+    letters = [letter(category) for category in categories]
     return {group: np.array([each == key for each in letters], bool) for key, group in FREQUENCIES.items()}
 
 
-def class_groups(terms: Sequence[Term], training: Dataset | None, novel: Collection[str] | None) -> dict[str, Flags]:
+def class_groups(
+    categories: Sequence[Category], training: Dataset | None, novel: Collection[str] | None
+) -> dict[str, Flags]:
     """Which classes are in each group. Unless they are named, the novel ones have no training box."""
     images = None
     if training is not None:
         images = Counter(name for sample in training.samples for name in set(sample.labels))
         if novel is None:
-            novel = {term.name for term in terms if not images[term.name]}
-    is_novel = np.array([term.name in (novel or ()) for term in terms], bool)
+            novel = {category.name for category in categories if not images[category.name]}
+    is_novel = np.array([category.name in (novel or ()) for category in categories], bool)
     return {
-        "all": np.ones(len(terms), bool),
-        **frequency_groups(terms, images),
+        "all": np.ones(len(categories), bool),
+        **frequency_groups(categories, images),
         "base": ~is_novel & (novel is not None),
         "novel": is_novel,
     }

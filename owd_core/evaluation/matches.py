@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from owd_core.evaluation.columns import Flags, Indices, Predictions, Truth
+from owd_core.evaluation.columns import Flags, GroundTruth, Indices, Predictions
 from owd_core.evaluation.protocols import IOU_STEPS, Protocol, evaluator, judged
 
 DETECTIONS_PER_PASS = 5_000  # hotcoco hands its matches over as Python lists, which are large
@@ -18,7 +18,7 @@ class Matches:
     finder: Indices  # [true boxes] the detection that hit each at IoU 0.5, or -1
 
 
-def match(truth: Truth, found: Predictions, protocol: Protocol) -> Matches:
+def match(truth: GroundTruth, found: Predictions, protocol: Protocol) -> Matches:
     found = judged(truth, found, protocol)
     found = found.take(np.lexsort((found.image, -found.score, found.label)))
     hit, ignored = np.zeros((2, len(found.label), IOU_STEPS), bool)

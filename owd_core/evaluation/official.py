@@ -11,13 +11,13 @@ from unittest.mock import patch
 import numpy as np
 
 from owd_core.errors import OwdError
-from owd_core.evaluation.columns import Predictions, Truth
+from owd_core.evaluation.columns import GroundTruth, Predictions
 
 # Both packages crash on an empty list. A box with no area matches nothing, so every AP is still 0.
 NOTHING = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 0, 0], "score": 0}
 
 
-def accumulate(truth: Truth, found: Predictions, header: dict[str, Any], federated: bool) -> dict[str, Any]:
+def accumulate(truth: GroundTruth, found: Predictions, header: dict[str, Any], federated: bool) -> dict[str, Any]:
     """The package's arrays of precision and recall, for detections that are already capped."""
     annotations = _records(
         id=np.arange(len(truth.label)) + 1,

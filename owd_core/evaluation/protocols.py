@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import hotcoco
 import numpy as np
 
-from owd_core.evaluation.columns import UNKNOWN, Flags, Predictions, Reals, Truth, classes_between
+from owd_core.evaluation.columns import UNKNOWN, Flags, GroundTruth, Predictions, Reals, classes_between
 
 Protocol = Literal["coco", "lvis", "lvis-fixed"]
 Metrics = dict[str, float | None]
@@ -57,21 +57,21 @@ def mean(values: Reals) -> float | None:
     return float(defined.mean()) if defined.size else None
 
 
-def default_protocol(truth: Truth) -> Protocol:
+def default_protocol(truth: GroundTruth) -> Protocol:
     return "lvis" if truth.federated else "coco"
 
 
-def capped(truth: Truth, found: Predictions, protocol: Protocol) -> Predictions:
+def capped(truth: GroundTruth, found: Predictions, protocol: Protocol) -> Predictions:
     """The detections within the protocol's limit, of the truth's classes."""
     if protocol == "lvis":
         found = found.best(LVIS_PER_IMAGE, per=found.image)
     found = found.take(found.label != UNKNOWN)
     if protocol == "coco":
-        return found.best(COCO_PER_IMAGE_AND_CLASS, per=found.image * len(truth.terms) + found.label)
+        return found.best(COCO_PER_IMAGE_AND_CLASS, per=found.image * len(truth.categories) + found.label)
     return found.best(FIXED_PER_CLASS, per=found.label) if protocol == "lvis-fixed" else found
 
 
-def judged(truth: Truth, found: Predictions, protocol: Protocol) -> Predictions:
+def judged(truth: GroundTruth, found: Predictions, protocol: Protocol) -> Predictions:
     """Under LVIS's rules a detection counts only where its class is boxed or known to be absent."""
     found = capped(truth, found, protocol)
     if protocol == "coco":
@@ -79,7 +79,7 @@ def judged(truth: Truth, found: Predictions, protocol: Protocol) -> Predictions:
     return found.take((truth.exhaustive | truth.boxed)[found.image, found.label])
 
 
-def describe(truth: Truth, found: Predictions) -> dict[str, list[dict[str, Any]]]:
+def describe(truth: GroundTruth, found: Predictions) -> dict[str, list[dict[str, Any]]]:
     """The `images` and `categories` of an LVIS file, with ids from 1.
 
     An absent class is listed only where it was detected: elsewhere it changes nothing, and fully labelled
@@ -96,11 +96,11 @@ def describe(truth: Truth, found: Predictions) -> dict[str, list[dict[str, Any]]
         for image, label in np.argwhere(listed).tolist():
             images[image][key].append(label + 1)
     # Groups are averaged from the classes' own scores, so the frequency here only has to be a valid one.
-    categories = [{"id": k + 1, "name": str(k), "frequency": "f"} for k in range(len(truth.terms))]
+    categories = [{"id": k + 1, "name": str(k), "frequency": "f"} for k in range(len(truth.categories))]
     return {"images": images, "categories": categories}
 
 
-def evaluator(truth: Truth, found: Predictions, protocol: Protocol) -> hotcoco.COCOeval:
+def evaluator(truth: GroundTruth, found: Predictions, protocol: Protocol) -> hotcoco.COCOeval:
     """hotcoco, loaded with detections that `judged` has passed. Ids are row numbers plus one."""
     header = describe(truth, found)
     known = hotcoco.COCO.from_arrays(
@@ -121,9 +121,9 @@ def evaluator(truth: Truth, found: Predictions, protocol: Protocol) -> hotcoco.C
     return loaded
 
 
-def class_scores(truth: Truth, found: Predictions, protocol: Protocol, official: bool = False) -> ClassScores:
+def class_scores(truth: GroundTruth, found: Predictions, protocol: Protocol, official: bool = False) -> ClassScores:
     if not len(truth.label):
-        undefined = np.full((IOU_STEPS, len(truth.terms), 4, len(RECALL_CAPS[protocol])), np.nan)
+        undefined = np.full((IOU_STEPS, len(truth.categories), 4, len(RECALL_CAPS[protocol])), np.nan)
         return ClassScores(undefined[..., 0], undefined)
     if official:
         from owd_core.evaluation.official import accumulate
@@ -131,7 +131,7 @@ def class_scores(truth: Truth, found: Predictions, protocol: Protocol, official:
         found = capped(truth, found, protocol)
         return ClassScores.of(accumulate(truth, found, describe(truth, found), federated=protocol != "coco"))
     found = judged(truth, found, protocol)
-    load = np.bincount(found.label, minlength=len(truth.terms)).cumsum() // DETECTIONS_PER_PASS
+    load = np.bincount(found.label, minlength=len(truth.categories)).cumsum() // DETECTIONS_PER_PASS
     parts = []
     for start, end in pairwise([0, *(np.flatnonzero(np.diff(load)) + 1).tolist(), len(load)]):
         loaded = evaluator(*classes_between(truth, found, start, end), protocol)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from owd_core.data.records import Dataset, Detections
-from owd_core.evaluation.columns import Flags, Predictions, Truth
+from owd_core.evaluation.columns import Flags, GroundTruth, Predictions
 from owd_core.evaluation.groups import KEY_ENDINGS, class_groups, novel_names
 from owd_core.evaluation.protocols import ClassScores, Metrics, Protocol, class_scores, default_protocol
 from owd_core.params import Evaluate
@@ -16,19 +16,19 @@ from owd_core.params import Evaluate
 class Benchmark:
     """The truth, with the rules that every variant of a model is scored by."""
 
-    truth: Truth
+    truth: GroundTruth
     protocol: Protocol
     groups: dict[str, Flags]
     official: bool
 
     @classmethod
     def of(cls, val: Dataset, params: Evaluate, training: Dataset | None, folder: Path = Path()) -> Self:
-        truth = Truth.of(val)
+        truth = GroundTruth.of(val)
         protocol = default_protocol(truth) if params.protocol == "auto" else params.protocol
         return cls(
             truth if protocol == "coco" else truth.without_crowds(),
             protocol,
-            class_groups(val.terms, training, novel_names(params.novel, folder)),
+            class_groups(val.categories, training, novel_names(params.novel, folder)),
             params.official,
         )
 

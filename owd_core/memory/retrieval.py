@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from owd_core.memory.entries import Entries
-from owd_core.models.runtime import device
 from owd_core.params import Memory
+from owd_core.pretrained.runtime import device
 
 
 def prototypes(similarity: Tensor, rows: Tensor, values: Tensor, temperature: float) -> Tensor:

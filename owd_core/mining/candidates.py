@@ -15,9 +15,9 @@ from owd_core.cache import Arrays
 from owd_core.data.mentions import Mentions
 from owd_core.memory.priors import min_max
 from owd_core.mining.activation import FLOOR, box_evidence
-from owd_core.models.grad_cam import grad_cam
-from owd_core.models.roles import Activations, Matcher, Proposals
-from owd_core.models.runtime import upload
+from owd_core.pretrained.grad_cam import grad_cam
+from owd_core.pretrained.roles import Activations, Matcher, Proposals
+from owd_core.pretrained.runtime import upload
 
 PER_MENTION, OVERLAP = 24, 0.75
 SOFTNESS = 2.0  # V2L's attention is sharp enough to mark only a face; a softer one marks the animal

@@ -11,9 +11,9 @@ from torch import Tensor
 
 from owd_core.boxes import iou
 from owd_core.data.records import Detections, PseudoLabel, Sample
+from owd_core.evaluation.thresholds import MATCH_IOU, Curve
 from owd_core.mining.confidence import Candidates, distinct, fit_weights, signs
 from owd_core.params import Mine
-from owd_core.thresholds import MATCH_IOU, Curve
 
 LOWEST_THRESHOLD = 0.3  # however well the held-back slice goes, a box that is likely wrong is not a label
 MAX_FITTED_PHOTOS = 5000

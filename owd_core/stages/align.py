@@ -12,15 +12,15 @@ from owd_core.alignment.corpus import Corpus
 from owd_core.alignment.dropout import keep_cells, rarity
 from owd_core.alignment.whitening import Whitening
 from owd_core.boxes import cells_per_pixel, pool
-from owd_core.bundle import ALIGNER, CLASSES
 from owd_core.data.records import Photo
-from owd_core.detection.augmentation import Augmenter, reflection
-from owd_core.detection.lessons import Lessons
-from owd_core.models.runtime import device, upload
-from owd_core.photos import Photos
+from owd_core.export.model_folder import ALIGNER, CLASSES
+from owd_core.features.store import Photos
+from owd_core.pretrained.runtime import device, upload
 from owd_core.stages.collection import Collection
 from owd_core.stages.context import Context
-from owd_core.training import fit
+from owd_core.training.augmentation import Augmenter, reflection
+from owd_core.training.dataset import TrainingSet
+from owd_core.training.loop import fit
 
 WHITENING_PHOTOS, FLIPPED_PHOTOS = 256, 16
 BOXED_PER_STEP = 8
@@ -31,11 +31,11 @@ PLAIN_WORDS = ("thing", "person", "animal", "plant", "food", "tool", "vehicle", 
 def run(context: Context) -> None:
     params, training = context.params, Collection(context)
     learners = [row for row, sample in enumerate(training.samples) if not sample.held_back]
-    photos, corpus = training.photos, Corpus(training.terms)
+    photos, corpus = training.photos, Corpus(training.categories)
     words = {row: corpus.add(training.captions(training.samples[row])) for row in learners}
     corpus.add(PLAIN_WORDS)
     embeddings = photos.models.words.names(corpus.texts)
-    lessons = Lessons(training.dataset)
+    lessons = TrainingSet(training.dataset)
     boxed = lessons.epoch()
 
     def grid(row: int) -> Tensor:
@@ -79,7 +79,7 @@ def run(context: Context) -> None:
     checkpoints = context.checkpoints(photos.cache, "align", "split", "caption/training")
     fit("align", aligner, losses, captioned or boxed, params.align, params, context.progress, checkpoints)
     save_file(aligner.cpu().state_dict(), context.out / ALIGNER)
-    save_file({"words": table[: len(training.terms)].cpu().contiguous()}, context.out / CLASSES)
+    save_file({"words": table[: len(training.categories)].cpu().contiguous()}, context.out / CLASSES)
 
 
 def _augmenter(photos: Photos, some: Sequence[Photo], whitening: Whitening) -> Augmenter:

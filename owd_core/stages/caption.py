@@ -9,7 +9,7 @@ from PIL.Image import Image
 from owd_core.cache import Arrays, pack_json
 from owd_core.data.records import Scene
 from owd_core.data.tables import write_scenes
-from owd_core.photos import Job, Photos
+from owd_core.features.store import Job, Photos
 from owd_core.stages.context import Context
 
 

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from owd_core.alignment.aligner import Aligner
 from owd_core.boxes import cells_per_pixel
-from owd_core.bundle import ALIGNER
 from owd_core.data.records import Sample, Scene
-from owd_core.detection.network import View
+from owd_core.detection.network import ImageFeatures
 from owd_core.detection.viewing import make_view
-from owd_core.embeddings import Embeddings
+from owd_core.export.model_folder import ALIGNER
+from owd_core.features.embeddings import Embeddings
+from owd_core.features.store import Photos
 from owd_core.memory.entries import Entries, make_keys, make_values, photo_id
-from owd_core.models import runtime
-from owd_core.photos import Photos
+from owd_core.pretrained import runtime
 from owd_core.stages.context import Context
 
 
@@ -24,7 +24,7 @@ class Collection:
         runtime.reuse_freed_memory()
         self._context, self.role, self.params = context, role, context.params
         self.dataset = context.dataset(role)
-        self.samples, self.terms = self.dataset.samples, self.dataset.terms
+        self.samples, self.categories = self.dataset.samples, self.dataset.categories
         self.photos = Photos(context.root, context.params, context.progress)
         self.embeddings = Embeddings(context.output_of("embed", role))
 
@@ -41,7 +41,7 @@ class Collection:
         generated = self.scenes[sample.photo.sha].caption
         return (*sample.captions, generated) if generated else sample.captions
 
-    def view(self, row: int) -> View:
+    def view(self, row: int) -> ImageFeatures:
         photo = self.samples[row].photo
         patches, image = self.photos.patches(photo), partial(self.photos.image, photo)
         with runtime.autocast(self.params.precision):

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 import yaml
 
-from owd_core.cache import Cache, Shelf
+from owd_core.cache import Cache, Namespace
 from owd_core.data.records import Dataset, Scene
 from owd_core.data.tables import read_dataset, read_scenes
 from owd_core.params import Params
@@ -40,7 +40,7 @@ class Context:
         file = self.root / "code.yaml"
         return str(yaml.safe_load(file.read_bytes())[stage]) if file.exists() else ""
 
-    def checkpoints(self, cache: Cache, stage: str, *inputs: str) -> Shelf:
+    def checkpoints(self, cache: Cache, stage: str, *inputs: str) -> Namespace:
         """Where an interrupted run of this stage, on these very inputs, left off."""
         return cache.shelf("checkpoint", stage, self.code(stage), self.params, *map(self.output_of, inputs))
 

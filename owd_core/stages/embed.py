@@ -6,8 +6,8 @@ import numpy as np
 from PIL.Image import Image
 
 from owd_core.cache import Arrays
-from owd_core.embeddings import write_embeddings
-from owd_core.photos import Job, Photos
+from owd_core.features.embeddings import write_embeddings
+from owd_core.features.store import Job, Photos
 from owd_core.stages.context import Context
 
 

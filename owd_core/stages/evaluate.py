@@ -22,7 +22,7 @@ def run(context: Context) -> None:
     params, predict, mine = context.params, context.output_of("predict"), context.output_of("mine")
     val, examples = (read_dataset(context.output_of("ingest", role)) for role in ("val", "examples"))
     training = read_dataset(context.output_of("split"))
-    known = {term.name for term in (*val.terms, *examples.terms, *training.terms)}
+    known = {category.name for category in (*val.categories, *examples.categories, *training.categories)}
     check_novel(novel_names(params.evaluate.novel, context.root) or (), known)
     benchmark = Benchmark.of(val, params.evaluate, training, context.root)
 

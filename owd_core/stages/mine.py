@@ -8,18 +8,18 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from owd_core.bundle import CLASSES
 from owd_core.cache import Arrays
 from owd_core.data.mentions import Mentions
 from owd_core.data.records import PseudoLabel, Sample
 from owd_core.data.tables import write_pseudo_labels
 from owd_core.detection.building import load_weights, region_network
-from owd_core.detection.network import View
-from owd_core.detection.region import RegionNetwork
+from owd_core.detection.network import ImageFeatures
+from owd_core.detection.region.network import RegionNetwork
+from owd_core.export.model_folder import CLASSES
 from owd_core.mining.candidates import Mention, choose_candidates, find_mentions, matcher_activations, own_activations
 from owd_core.mining.confidence import Candidates
 from owd_core.mining.labelling import Labeller
-from owd_core.models import runtime
+from owd_core.pretrained import runtime
 from owd_core.stages.collection import Collection
 from owd_core.stages.context import Context
 
@@ -29,7 +29,7 @@ class Miner:
 
     def __init__(self, context: Context, training: Collection) -> None:
         self.context, self.training, self.params = context, training, context.params
-        self.mentions = Mentions(training.terms)
+        self.mentions = Mentions(training.categories)
         self.rows = {sample.photo.sha: row for row, sample in enumerate(training.samples)}
         self.words = load_file(context.output_of("align") / CLASSES, str(runtime.device()))["words"]
         params = self.params
@@ -54,7 +54,7 @@ class Miner:
         return network
 
     @torch.no_grad()
-    def _search(self, view: View, mentions: Sequence[Mention]) -> Arrays:
+    def _search(self, view: ImageFeatures, mentions: Sequence[Mention]) -> Arrays:
         grid, aligner, labels = view.grid.float(), self.training.aligner, [named.label for named in mentions]
         with runtime.autocast(self.params.precision):
             others = self.network.propose(view)
@@ -72,7 +72,7 @@ class Miner:
         return choose_candidates(view.size, grid, view.proposals, others, activations, classify)
 
 
-def _is_blank(view: View) -> bool:
+def _is_blank(view: ImageFeatures) -> bool:
     """A backbone finds patterns even in one flat colour."""
     darkest, lightest = view.image().convert("L").getextrema()
     return bool(lightest - darkest < 4)  # type: ignore[operator]
@@ -82,7 +82,7 @@ def run(context: Context) -> None:
     params, training = context.params.mine, Collection(context)
     labels: list[PseudoLabel] = []
     summary: dict[str, float | None] = dict.fromkeys(("threshold", "precision", "recall"))
-    names = [term.name for term in training.terms]
+    names = [category.name for category in training.categories]
     unlabelled = [sample for sample in training.samples if not sample.held_back and len(sample.exhaustive) < len(names)]
     if params.enabled and unlabelled:
         miner = Miner(context, training)

@@ -8,20 +8,20 @@ from owd_core.cache import Arrays, pack_json
 from owd_core.data.records import Detections
 from owd_core.data.tables import write_detections
 from owd_core.detection.building import new_network
-from owd_core.detection.naming import Namer
-from owd_core.detection.network import View
+from owd_core.detection.label_mapping import LabelMapper
+from owd_core.detection.network import ImageFeatures
 from owd_core.detection.search import Searcher
 from owd_core.stages.collection import Collection
 from owd_core.stages.context import Context
 
-Variant = Callable[[int, View], Detections]
+Variant = Callable[[int, ImageFeatures], Detections]
 
 
 def run(context: Context) -> None:
     val, searcher = Collection(context, "val"), Searcher(context.output_of("package"))
     val.aligner = searcher.aligner
     variants = _variants(val, searcher)
-    key = context.code("predict"), context.output_of("package"), val.terms
+    key = context.code("predict"), context.output_of("package"), val.categories
     shelf = val.photos.cache.shelf("detections", *key)
 
     def packed(row: int) -> Arrays:
@@ -47,7 +47,7 @@ def run(context: Context) -> None:
 
 
 def _variants(val: Collection, searcher: Searcher) -> dict[str, Variant]:
-    names = [term.name for term in val.terms]
+    names = [category.name for category in val.categories]
     query = searcher.query(names)
     variants: dict[str, Variant] = {"detector": lambda row, view: searcher.find(view, query, val.context(row))}
     if len(searcher.memory.known):
@@ -57,9 +57,9 @@ def _variants(val: Collection, searcher: Searcher) -> dict[str, Variant]:
         untrained.network = new_network(searcher.params, searcher.aligner.v2l)
         variants["pretrained"] = lambda _, view: untrained.find(view, query, None)
     if searcher.params.predict.open_ended:
-        namer = Namer(val.terms, searcher.models)
+        namer = LabelMapper(val.categories, searcher.models)
 
-        def open_ended(row: int, view: View) -> Detections:
+        def open_ended(row: int, view: ImageFeatures) -> Detections:
             candidates = val.scenes[val.samples[row].photo.sha].names
             return namer.rename(searcher.find(view, searcher.query(candidates), val.context(row)))
 

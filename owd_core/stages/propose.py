@@ -5,18 +5,18 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from owd_core.detection.augmentation import Augmenter
 from owd_core.detection.building import region_network, save_weights
-from owd_core.detection.lessons import Lessons
 from owd_core.detection.network import Classes
 from owd_core.stages.collection import Collection
 from owd_core.stages.context import Context
-from owd_core.training import fit
+from owd_core.training.augmentation import Augmenter
+from owd_core.training.dataset import TrainingSet
+from owd_core.training.loop import fit
 
 
 def run(context: Context) -> None:
     params, training = context.params, Collection(context)
-    lessons = Lessons(training.dataset)
+    lessons = TrainingSet(training.dataset)
     torch.manual_seed(params.seed)
     network = region_network(params, training.aligner.v2l)
     augment, no_classes = Augmenter.load(context.output_of("align")), Classes((), torch.zeros(0, 0))

@@ -9,7 +9,7 @@ from owd_core.alignment.dropout import keep_cells, rarity
 from owd_core.alignment.grounding import grounding_loss, grounding_scores
 from owd_core.alignment.v2l import log_probabilities
 from owd_core.alignment.whitening import Whitening
-from owd_core.data.records import Term
+from owd_core.data.records import Category
 
 LN3 = math.log(3)
 
@@ -43,7 +43,7 @@ def test_whitening_centres_and_damps_the_strong_direction():
 
 
 def test_a_mention_is_one_word_of_the_corpus():
-    corpus = Corpus([Term("dog"), Term("hot_dog", ("frank",))])
+    corpus = Corpus([Category("dog"), Category("hot_dog", ("frank",))])
     ids = corpus.add(["Two hot dogs on a plate.", "A frank, and the plate"])
     assert [corpus.texts[index] for index in ids] == ["hot dog", "plate"]
 
@@ -63,7 +63,9 @@ def test_captions_alone_teach_which_region_is_which_word():
         optimiser.step()
     assert (table @ aligner.v2l(looks).T).argmax(1).tolist() == list(range(6))
     for name in ("words_to_regions", "regions_to_words", "mlm", "itm"):
-        assert sum(terms[name] for terms in history[-20:]) < 0.9 * sum(terms[name] for terms in history[:20])
+        assert sum(categories[name] for categories in history[-20:]) < 0.9 * sum(
+            categories[name] for categories in history[:20]
+        )
 
 
 def test_spatial_dropout_spares_a_small_object():

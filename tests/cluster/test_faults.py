@@ -9,7 +9,7 @@ import pytest
 from owd_core.data.tables import read_dataset
 from owd_core.errors import EXIT_REFUSED
 from owd_core.stages.__main__ import progress_file
-from owd_flows.cluster import load_cluster, remove_jobs
+from owd_flows.executors.kubernetes import load_cluster, remove_jobs
 
 pytestmark = pytest.mark.cluster
 INGEST = ("owd-stage", "ingest", "val")

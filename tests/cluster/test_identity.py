@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 
 from owd_core.errors import EXIT_REFUSED
-from owd_flows.cluster import load_cluster, pod
-from owd_flows.cluster.manifests import plan
-from owd_flows.cluster.work import Work
+from owd_flows.executors.kubernetes import load_cluster, pod
+from owd_flows.executors.kubernetes.manifests import plan
+from owd_flows.executors.kubernetes.work import Work
 
 ROOT = Path(__file__).parents[2]
 CLUSTER = load_cluster(ROOT / "infra" / "cluster.yaml")

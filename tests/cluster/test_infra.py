@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from owd_flows.cluster import load_cluster
-from owd_flows.cluster.manifests import plan
-from owd_flows.cluster.work import Work
+from owd_flows.executors.kubernetes import load_cluster
+from owd_flows.executors.kubernetes.manifests import plan
+from owd_flows.executors.kubernetes.work import Work
 
 pytestmark = pytest.mark.cluster
 INFRA = Path(__file__).parents[2] / "infra"

@@ -5,9 +5,9 @@ import pytest
 import yaml
 
 from owd_core.errors import OwdError
-from owd_flows.cluster import load_cluster
-from owd_flows.cluster.api import Namespace
-from owd_flows.cluster.settings import Stage
+from owd_flows.executors.kubernetes import load_cluster
+from owd_flows.executors.kubernetes.api import Namespace
+from owd_flows.executors.kubernetes.settings import Stage
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "infra" / "cluster.yaml"

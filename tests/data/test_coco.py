@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from owd_core.data import text
-from owd_core.data.coco import write_results
-from owd_core.data.records import Detections, Term
+from owd_core.data.formats.coco import write_results
+from owd_core.data.records import Category, Detections
 from owd_core.errors import OwdError
 
 BOX = [2, 3, 10, 20]
@@ -23,7 +23,7 @@ def test_sparse_ids_survive_and_an_empty_parent_is_dropped(desk):
     annotations = [{"id": 0, "image_id": 1, "category_id": number, "bbox": BOX} for number in (0, 2900000)]
     images = [{"id": 1, "file_name": "a.jpg"}]
     dataset = desk.add("train", desk.json("a.json", images=images, annotations=annotations, categories=categories))
-    assert {term.name: term.id for term in dataset.terms} == {"ray": 2900000, "eel": 0, "person": 7}
+    assert {category.name: category.id for category in dataset.categories} == {"ray": 2900000, "eel": 0, "person": 7}
     assert desk.boxes(dataset) == {"a.jpg": [("eel", [2, 3, 12, 23]), ("ray", [2, 3, 12, 23])]}
     assert desk.left_out() == {"parent category with no box": ["creatures"]}
 
@@ -80,7 +80,7 @@ def test_lvis_lists_say_what_is_fully_boxed(desk):
     dataset = desk.add("val", file, images=desk.files / "pictures")
     assert desk.field(dataset, "exhaustive") == {"1.jpg": {"a", "c"}}
     assert dataset.samples[0].areas == (55.5, 55.5)
-    assert dataset.terms[0] == Term("a", ("s",), 1, "r")
+    assert dataset.categories[0] == Category("a", ("s",), 1, "r")
 
 
 @pytest.mark.parametrize("written", ["a\\0.jpg", "./a/0.jpg", "images\\a\\0.jpg", "C:\\set\\a\\0.jpg", "/mnt/a/0.jpg"])
@@ -153,7 +153,7 @@ def test_results_are_a_dataset_with_the_users_ids(desk):
     desk.image("a/0.jpg")
     found = Detections(np.float32([[1, 2, 11, 22], [0, 0, 5, 5]]), np.float32([0.75, 0.5]), ("café", "new"))
     file = desk.files / "found.json"
-    write_results(file, [("a/0.jpg", (40, 30), found)], [Term("plain"), Term("café", id=7)])
+    write_results(file, [("a/0.jpg", (40, 30), found)], [Category("plain"), Category("café", id=7)])
     tree = json.loads(file.read_bytes())
     assert {category["name"]: category["id"] for category in tree["categories"]} == {"plain": 8, "café": 7, "new": 9}
     assert [(a["id"], a["bbox"], a["score"]) for a in tree["annotations"]] == [
@@ -166,7 +166,7 @@ def test_results_are_a_dataset_with_the_users_ids(desk):
 def test_real_files(desk, real_data):
     images = real_data / "coco" / "images"
     dataset = desk.add("val", real_data / "lvis" / "val.json", images=images)
-    assert (desk.summary.images, desk.summary.boxes, len(dataset.terms)) == (63, 661, 1203)
+    assert (desk.summary.images, desk.summary.boxes, len(dataset.categories)) == (63, 661, 1203)
     desk.add("val", real_data / "aquarium")
     assert (desk.summary.images, desk.summary.classes) == (127, 7)
     desk.add("val", real_data / "bccd")

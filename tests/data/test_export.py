@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from owd_core.data.boxes import turn_upright
-from owd_core.data.export import export_labels
 from owd_core.data.images import read_image
 from owd_core.data.records import PseudoLabel
 from owd_core.errors import OwdError
+from owd_core.export.labels import export_labels
 
 BOX = [2, 3, 10, 20]
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=12)

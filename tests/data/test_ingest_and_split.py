@@ -35,7 +35,7 @@ def test_files_that_number_a_class_differently_are_joined_by_name(desk):
     desk.add("train", desk.coco("z.json", {"a.jpg": [("cat", BOX)]}, {"cat": 1}))
     desk.add("train", desk.coco("a.json", {"b.jpg": [("cat", BOX), ("dog", BOX)]}, {"dog": 1, "cat": 2}))
     dataset = desk.ingest("train")
-    assert [(term.name, term.id) for term in dataset.terms] == [("cat", 1), ("dog", None)]
+    assert [(category.name, category.id) for category in dataset.categories] == [("cat", 1), ("dog", None)]
     assert desk.field(dataset, "labels") == {"a.jpg": ("cat",), "b.jpg": ("cat", "dog")}
     assert desk.field(dataset, "exhaustive") == {"a.jpg": {"cat"}, "b.jpg": {"cat", "dog"}}
 
@@ -75,7 +75,10 @@ def test_copies_of_val_photos_reach_no_training_input(desk):
 def test_names_in_val_and_examples_do_not_change_the_split(desk):
     desk.add("train", desk.coco("train.json", {"a.jpg": [("cat", BOX)]}))
     desk.add("vocabulary", desk.write("names.txt", "emu\ncat: kitten"))
-    assert [(term.name, term.synonyms) for term in desk.split().terms] == [("cat", ("kitten",)), ("emu", ())]
+    assert [(category.name, category.synonyms) for category in desk.split().categories] == [
+        ("cat", ("kitten",)),
+        ("emu", ()),
+    ]
     before = {file: file.read_bytes() for file in (desk.workspace / "out/split").iterdir()}
     desk.add("val", desk.coco("val.json", {"b.jpg": [("dog", BOX)]}))
     desk.add("examples", desk.coco("examples.json", {"a.jpg": [("yak", BOX)]}))
@@ -87,7 +90,7 @@ def test_captions_alone_are_enough(desk):
     desk.image("a.jpg")
     desk.add("captions", desk.write("c.csv", "image,caption\na.jpg,a cat"))
     dataset = desk.split()
-    assert (len(dataset.samples), dataset.terms) == (1, ())
+    assert (len(dataset.samples), dataset.categories) == (1, ())
 
 
 def test_nothing_to_learn_from_is_refused(desk):

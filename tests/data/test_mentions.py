@@ -1,14 +1,14 @@
 import pytest
 
 from owd_core.data.mentions import Mentions
-from owd_core.data.records import Term
+from owd_core.data.records import Category
 from owd_core.mining.candidates import find_mentions
 
 NAMES = [
     "car", "carpet", "parking sign", "hot dog", "dog", "knife", "person", "puppy", "bus", "glass", "glasses",
     "安全帽", "café", "St. Bernard", "nuts & bolts", "bat_(animal)", "bat_(baseball)", "bow_(weapon)",
 ]  # fmt: skip
-TERMS = [Term(name) for name in NAMES] + [Term("couch", ("sofa", "dog"))]
+CATEGORIES = [Category(name) for name in NAMES] + [Category("couch", ("sofa", "dog"))]
 
 
 @pytest.mark.parametrize(
@@ -28,11 +28,13 @@ TERMS = [Term(name) for name in NAMES] + [Term("couch", ("sofa", "dog"))]
     ],
 )
 def test_each_mention_gets_exactly_one_class(caption, expected):
-    assert [TERMS[token.label].name for token in Mentions(TERMS).read(caption) if token.label is not None] == expected
+    assert [
+        CATEGORIES[token.label].name for token in Mentions(CATEGORIES).read(caption) if token.label is not None
+    ] == expected
 
 
 def test_the_last_of_300_classes_is_found_at_the_end_of_200_words():
-    mentions = Mentions([Term(f"kind{number} thing") for number in range(300)])
+    mentions = Mentions([Category(f"kind{number} thing") for number in range(300)])
     caption = "word " * 198 + "kind299 things"
     (found,) = find_mentions(mentions, ["nothing here", caption])
     assert (found.label, caption[slice(*found.span)], found.share) == (299, "kind299 things", 0.5)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from owd_core.data import parquet, tables
-from owd_core.data.records import Dataset, Detections, Photo, PseudoLabel, Sample, Scene, Term
+from owd_core.data.records import Category, Dataset, Detections, Photo, PseudoLabel, Sample, Scene
 from owd_core.errors import OwdError
 
 
@@ -25,7 +25,7 @@ def many(count, exhaustive):
 @pytest.mark.parametrize("count", [0, 1, 7])
 def test_datasets_come_back_equal_across_batches(tmp_path, monkeypatch, count):
     monkeypatch.setattr(parquet, "BATCH_ROWS", 3)
-    dataset = Dataset(many(count, frozenset("xy")), (Term("x", ("y",), 0, "r"), Term("安全帽")))
+    dataset = Dataset(many(count, frozenset("xy")), (Category("x", ("y",), 0, "r"), Category("安全帽")))
     tables.write_dataset(tmp_path, dataset)
     np.testing.assert_equal(astuple(tables.read_dataset(tmp_path)), astuple(dataset))
 

@@ -1,6 +1,6 @@
 import pytest
 
-from owd_core.data.records import Term
+from owd_core.data.records import Category
 from owd_core.data.vocabulary import category_ids, merge, phrase, read_names
 from owd_core.errors import OwdError
 
@@ -17,13 +17,13 @@ from owd_core.errors import OwdError
     ids=["colon", "commas", "csv", "yaml", "json"],
 )
 def test_every_form_gives_the_same_terms(desk, name, content):
-    expected = (Term("St. Bernard", ("big dog", "barry")), Term("café"), Term("bat_(animal)"))
+    expected = (Category("St. Bernard", ("big dog", "barry")), Category("café"), Category("bat_(animal)"))
     assert read_names(desk.write(name, content)) == expected
 
 
 def test_punctuation_within_a_name_is_kept(desk):
     names = ["sign:stop", "bat (flying, small)", "#2 pencil"]
-    assert [term.name for term in read_names(desk.write("v.txt", "\n".join(names)))] == names
+    assert [category.name for category in read_names(desk.write("v.txt", "\n".join(names)))] == names
 
 
 @pytest.mark.parametrize(
@@ -36,8 +36,11 @@ def test_refusals_name_the_cause(desk, name, content, message):
 
 
 def test_ids_survive_unless_they_collide():
-    merged = merge([Term("a", ("x",), 0), Term("b")], [Term("c", id=0), Term("a", ("y", "x"), 5), Term("b", id=5)])
-    assert merged == (Term("a", ("x", "y"), 0), Term("b", id=5), Term("c"))
+    merged = merge(
+        [Category("a", ("x",), 0), Category("b")],
+        [Category("c", id=0), Category("a", ("y", "x"), 5), Category("b", id=5)],
+    )
+    assert merged == (Category("a", ("x", "y"), 0), Category("b", id=5), Category("c"))
     assert category_ids(merged) == {"a": 0, "b": 5, "c": 6}
 
 

@@ -11,7 +11,7 @@ def test_names_as_a_list_or_a_map(desk, names):
     desk.image("train/images/a.jpg")
     desk.write("train/labels/a.txt", ROW)
     dataset = desk.add("train", desk.write("data.yaml", f"train: ../train/images\nnames: {names}\n"))
-    assert [(term.name, term.id) for term in dataset.terms] == [("007", 0), ("no", 1)]
+    assert [(category.name, category.id) for category in dataset.categories] == [("007", 0), ("no", 1)]
     assert desk.boxes(dataset) == {"a.jpg": BOXED}
 
 

@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from owd_core.detection.head import RegionHead
-from owd_core.detection.imprint import imprints
+from owd_core.detection.region.head import RegionHead
+from owd_core.detection.region.imprint import imprints
 from owd_core.memory.entries import Entries
 
 

@@ -7,19 +7,19 @@ import torch
 import torch.nn.functional as F
 
 from owd_core.boxes import iou, pool, pool_unclaimed
-from owd_core.data.records import Dataset, Photo, PseudoLabel, Sample, Term
-from owd_core.detection import losses
-from owd_core.detection.augmentation import Augmenter, reflection
-from owd_core.detection.batching import Batch, Truth
-from owd_core.detection.lessons import Lessons
-from owd_core.detection.localiser import Dense
-from owd_core.detection.neck import affinities
-from owd_core.detection.network import Classes, Scored, Target, View
-from owd_core.detection.region import RegionNetwork
-from owd_core.detection.selection import select
+from owd_core.data.records import Category, Dataset, Photo, PseudoLabel, Sample
+from owd_core.detection.network import Classes, ImageFeatures, Scored, Target
+from owd_core.detection.postprocessing import select
+from owd_core.detection.region import losses
+from owd_core.detection.region.batching import Batch, BatchTargets
+from owd_core.detection.region.localiser import Dense
+from owd_core.detection.region.neck import affinities
+from owd_core.detection.region.network import RegionNetwork
 from owd_core.detection.viewing import remember
 from owd_core.memory.priors import Priors
-from owd_core.models.roles import Proposals
+from owd_core.pretrained.roles import Proposals
+from owd_core.training.augmentation import Augmenter, reflection
+from owd_core.training.dataset import TrainingSet
 
 LOOKS = torch.eye(3, 8)
 CLASSES = Classes(("a", "b", "c"), LOOKS, torch.ones(3, dtype=torch.bool))
@@ -29,7 +29,7 @@ def scene(rows, columns, box, label=1):
     """One object, on a grid whose cells are 10 pixels wide."""
     grid = 3 * torch.eye(8)[7].repeat(rows, columns, 1)
     grid[box[1] : box[3], box[0] : box[2]] = 3 * LOOKS[label]
-    view = View((10 * columns, 10 * rows), None, grid, grid, Proposals.none(), 0 * LOOKS, Priors.none(grid))
+    view = ImageFeatures((10 * columns, 10 * rows), None, grid, grid, Proposals.none(), 0 * LOOKS, Priors.none(grid))
     return view, Target(10.0 * torch.tensor([box]), torch.tensor([label]), torch.ones(1), CLASSES.taught)
 
 
@@ -81,7 +81,7 @@ def test_a_batch_with_no_boxes_has_a_finite_loss(params):
 
 
 def test_an_unlabelled_class_is_never_taught_as_background():
-    truth = Truth(
+    truth = BatchTargets(
         torch.tensor([[[0.0, 0, 2, 2]]]), torch.tensor([[0]]), torch.ones(1, 1), torch.tensor([[True, False]])
     )
     match = losses.Match.of(torch.tensor([[[0.0, 0, 2, 2], [5, 5, 7, 7]]]), truth)
@@ -106,7 +106,7 @@ def test_lessons_leave_out_the_held_back_slice_and_crowds():
 
     samples = (sample("a"), sample("b", held_back=True), sample("c", crowd=(True,)))
     mined = PseudoLabel("a", "cat", (1, 1, 3, 3), 0.75, "a cat", np.zeros((1, 1), np.uint8))
-    lessons = Lessons(Dataset(samples, (Term("cup"), Term("cat"), Term("dog"))), [mined])
+    lessons = TrainingSet(Dataset(samples, (Category("cup"), Category("cat"), Category("dog"))), [mined])
     assert lessons.rows == [0, 2]
     assert lessons.taught.tolist() == [True, True, False]
     assert lessons.target(0).weights.tolist() == [1, 0.75]
@@ -144,7 +144,7 @@ def test_a_reflection_swaps_what_a_flip_swaps_and_shrinks_nothing():
 
 def test_a_large_object_leaves_the_fine_points_in_it_free():
     box = torch.tensor([[[0.0, 0, 10, 10]]])
-    truth = Truth(box, torch.tensor([[0]]), torch.ones(1, 1), torch.tensor([[True, False]]))
+    truth = BatchTargets(box, torch.tensor([[0]]), torch.ones(1, 1), torch.tensor([[True, False]]))
     quality = torch.zeros(1, 2, requires_grad=True)
     dense = Dense(torch.full((2, 2), 5.0), torch.tensor([False, True]), torch.ones(1, 2), box.repeat(1, 2, 1), quality)
     losses.dense_losses(dense, truth)["dense_quality"].backward()

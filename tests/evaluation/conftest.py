@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from owd_core.data.records import Dataset, Detections, Photo, Sample, Term
+from owd_core.data.records import Category, Dataset, Detections, Photo, Sample
 
 
 @pytest.fixture
@@ -84,7 +84,7 @@ def as_records():
             samples.append(Sample(photo, boxes, labels, crowd, areas, frozenset(exhaustive)))
             rows, boxes, labels = columns(results, image)
             detections[photo.sha] = Detections(boxes, np.float32([row["score"] for row in rows]), labels)
-        terms = tuple(Term(each["name"], frequency=each["frequency"]) for each in truth["categories"])
-        return Dataset(tuple(samples), terms), detections
+        categories = tuple(Category(each["name"], frequency=each["frequency"]) for each in truth["categories"])
+        return Dataset(tuple(samples), categories), detections
 
     return as_records

@@ -6,7 +6,7 @@ import pytest
 from owd_core.data.records import Dataset
 from owd_core.evaluation import matches
 from owd_core.evaluation.bootstrap import interval, redraws, weighted_ap
-from owd_core.evaluation.columns import Predictions, Truth
+from owd_core.evaluation.columns import GroundTruth, Predictions
 from owd_core.evaluation.evidence import Result, evidence_table, flat_metrics
 from owd_core.evaluation.protocols import class_scores
 from owd_core.evaluation.scoring import Benchmark
@@ -20,13 +20,13 @@ def test_a_redraw_scores_as_the_dataset_with_those_images_repeated(invent, as_re
     for result, rank in zip(results, np.random.default_rng(seed).permutation(len(results)), strict=True):
         result["score"] = rank / len(results)  # a tie between a photo's copies has no one order
     val, detections = as_records(content, results)
-    truth = Truth.of(val) if protocol == "coco" else Truth.of(val).without_crowds()
+    truth = GroundTruth.of(val) if protocol == "coco" else GroundTruth.of(val).without_crowds()
     (weights,) = redraws(len(truth.images), 3, seed)
     ap = weighted_ap(truth, matches.match(truth, Predictions.of(detections, truth), protocol), weights)
 
     by_sha = {sample.photo.sha: sample for sample in val.samples}
     for draw, times in enumerate(weights.T):
-        repeated = Truth.of(Dataset(tuple(by_sha[sha] for sha in np.repeat(truth.images, times)), val.terms))
+        repeated = GroundTruth.of(Dataset(tuple(by_sha[sha] for sha in np.repeat(truth.images, times)), val.categories))
         repeated = repeated if protocol == "coco" else repeated.without_crowds()
         expected = class_scores(repeated, Predictions.of(detections, repeated), protocol).ap[:, :, 0]
         np.testing.assert_allclose(ap[:, :, draw], expected, atol=1e-9)

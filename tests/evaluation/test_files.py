@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from owd_core.data.coco import write_results
-from owd_core.data.records import Detections, Term
+from owd_core.data.formats.coco import write_results
+from owd_core.data.records import Category, Detections
 from owd_core.errors import OwdError
 from owd_core.evaluation.files import evaluate_files
 
@@ -34,7 +34,7 @@ def detected(tmp_path):
             (name, (64, 64), Detections(np.float32([[x, y, x + w, y + h]]), np.float32([0.9]), (label,)))
             for name, (x, y, w, h) in zip(names, BOXES, strict=False)
         ]
-        write_results(tmp_path / "detected.json", results, [Term("other", id=0), Term(label, id=5)])
+        write_results(tmp_path / "detected.json", results, [Category("other", id=0), Category(label, id=5)])
         return tmp_path / "detected.json"
 
     return detected

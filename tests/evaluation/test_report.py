@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from owd_core.data.records import Dataset, Detections, Photo, PseudoLabel, Sample, Term
+from owd_core.data.records import Category, Dataset, Detections, Photo, PseudoLabel, Sample
 from owd_core.evaluation.classes import ClassRow
-from owd_core.evaluation.columns import Predictions, Truth
+from owd_core.evaluation.columns import GroundTruth, Predictions
 from owd_core.evaluation.matches import match
 from owd_core.evaluation.report import tiles
 from owd_core.evaluation.report.advice import label_next
@@ -28,7 +28,7 @@ ON, LOOSE, AWAY = [0, 0, 20, 20], [10, 0, 30, 20], [50, 50, 70, 70]
 def test_each_mistake_is_given_its_cause(found, miss, alarm):
     photo = Photo("a", "a.jpg", 100, 100, "a.jpg")
     sample = Sample(photo, np.float32([ON]), ("cat",), (False,), (400.0,), frozenset({"cat", "dog"}))
-    truth = Truth.of(Dataset((sample,), (Term("cat"), Term("dog"))))
+    truth = GroundTruth.of(Dataset((sample,), (Category("cat"), Category("dog"))))
     boxes, scores, labels = zip(*found, strict=True) if found else ((), (), ())
     detections = {"a": Detections(np.float32(boxes).reshape(-1, 4), np.float32(scores), labels)}
     matches = match(truth, Predictions.of(detections, truth), "coco")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from owd_core.data.records import Dataset, Photo, PseudoLabel, Sample, Term
+from owd_core.data.records import Category, Dataset, Photo, PseudoLabel, Sample
 from owd_core.data.tables import write_dataset, write_detections, write_pseudo_labels
 from owd_core.errors import OwdError
 from owd_core.stages import evaluate
@@ -42,7 +42,7 @@ def run(tmp_path, invent, as_records, params):
 
     def run(changes=(), val=val, examples=Dataset(), out="evaluate"):  # noqa: B008
         context = Context(tmp_path, params.changed(dict(changes)), tmp_path / out)
-        training = Dataset((BOXED,), tuple(map(Term, NAMES)))
+        training = Dataset((BOXED,), tuple(map(Category, NAMES)))
         for folder, dataset in {"ingest/val": val, "ingest/examples": examples, "split": training}.items():
             context.output_of(folder).mkdir(parents=True, exist_ok=True)
             write_dataset(context.output_of(folder), dataset)
@@ -103,7 +103,7 @@ def test_with_no_val_nothing_is_scored_and_the_pseudo_labels_still_show(run):
 
 @pytest.mark.parametrize("helped", [False, True])
 def test_a_result_says_what_help_it_had(run, helped):
-    examples = Dataset((BOXED,), (Term(NAMES[2]),)) if helped else Dataset()
+    examples = Dataset((BOXED,), (Category(NAMES[2]),)) if helped else Dataset()
     out, metrics = run({"proposals.pretrained": "a/detector" if helped else None}, examples=examples)
     text = Page(out / "report.html").text
     assert metrics["assisted"] == metrics["few_shot"] == ("assisted" in text) == ("few-shot" in text) == helped

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from owd_flows.creation import create
-from owd_flows.servers import stop
+from owd_flows.cli.servers import stop
+from owd_flows.workspace.creation import create
 
 QUICK = ["patches.cells=100", "proposals.pretrained=null", "evaluate.resamples=10"]
 QUICK += [f"{stage}.steps=30" for stage in ("align", "propose", "train")]

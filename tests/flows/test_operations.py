@@ -11,10 +11,9 @@ import pytest
 from mlflow import MlflowClient
 
 from owd_core.errors import OwdError
-from owd_flows import versions
-from owd_flows.promotion import compare
-from owd_flows.rollback import roll_back
-from owd_flows.workspace import Workspace
+from owd_flows.tracking.promotion import compare
+from owd_flows.workspace import Workspace, versions
+from owd_flows.workspace.rollback import roll_back
 
 
 def scheduled_run(owd, servers, net):

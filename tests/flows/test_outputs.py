@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from owd_core import Detector, OwdError
-from owd_flows import detection, servers
+from owd_flows.cli import detection, servers
 from owd_flows.workspace import Workspace
 
 

@@ -9,10 +9,9 @@ from owd_core.data.sources import Source
 from owd_core.data.tables import read_dataset
 from owd_core.errors import OwdError
 from owd_core.params import Params
-from owd_flows import code, graph, parameters, sources, storage
 from owd_flows.ablation import ablations
-from owd_flows.creation import create
-from owd_flows.workspace import Workspace
+from owd_flows.workspace import Workspace, code, graph, parameters, sources, storage
+from owd_flows.workspace.creation import create
 
 
 def text_of(workspace):

@@ -3,7 +3,7 @@ import torch
 from PIL import Image
 
 from benchmarks import random_models
-from owd_core.models.vlm import INSTRUCTION, VlmCaptioner
+from owd_core.pretrained.vlm import INSTRUCTION, VlmCaptioner
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from owd_core.models.blip import BlipMatcher
+from owd_core.pretrained.blip import BlipMatcher
 
 pytestmark = pytest.mark.large
 CAPTION, SPAN = "kind1 kind2 ab kind3", (12, 14)  # [CLS] kind1 kind2 a ##b kind3 [SEP]

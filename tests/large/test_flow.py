@@ -13,7 +13,7 @@ from benchmarks.random_models import KINDS
 from owd_core import Detector
 from owd_core.data.tables import read_detections, read_pseudo_labels
 from owd_core.stages.__main__ import run_stage
-from owd_flows import creation, graph, parameters
+from owd_flows.workspace import creation, graph, parameters
 
 pytestmark = pytest.mark.large
 ROLES = {

@@ -6,13 +6,13 @@ import torch.nn.functional as F
 
 from benchmarks import random_models
 from benchmarks.gpu import photos, target_of, view_of
-from owd_core.detection.grounded import GroundedNetwork
+from owd_core.detection.grounding_dino.network import GroundedNetwork
 from owd_core.detection.network import Classes
-from owd_core.models import runtime
-from owd_core.models.blip import BlipMatcher
-from owd_core.models.owl import OwlProposer
-from owd_core.models.patches import PatchEncoder
-from owd_core.models.vlm import VlmCaptioner
+from owd_core.pretrained import runtime
+from owd_core.pretrained.blip import BlipMatcher
+from owd_core.pretrained.owl import OwlProposer
+from owd_core.pretrained.patches import PatchEncoder
+from owd_core.pretrained.vlm import VlmCaptioner
 
 pytestmark = [
     pytest.mark.large,
@@ -101,7 +101,7 @@ def test_the_captioner_answers_a_batch_of_mixed_sizes(tiny, images):
 
 
 def test_the_embedder_does_not_depend_on_the_batch(tmp_path, images):
-    from owd_core.models.open_clip import OpenClipEmbedder
+    from owd_core.pretrained.open_clip import OpenClipEmbedder
 
     embedder = OpenClipEmbedder(random_models.embedder(tmp_path, FULL), "bf16")
     assert on_gpu(embedder.model) and embedder.dim == 1152

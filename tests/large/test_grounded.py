@@ -8,13 +8,13 @@ from torchvision.ops import box_iou
 from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 
 from benchmarks.random_models import KINDS
-from owd_core.detection.grounded import GroundedNetwork, drop_duplicates
-from owd_core.detection.grounded_loss import corners, set_loss
-from owd_core.detection.grounded_model import Guesses
-from owd_core.detection.network import Classes, Target, View
+from owd_core.detection.grounding_dino.loss import corners, set_loss
+from owd_core.detection.grounding_dino.model import QueryOutputs
+from owd_core.detection.grounding_dino.network import GroundedNetwork, drop_duplicates
+from owd_core.detection.network import Classes, ImageFeatures, Target
 from owd_core.errors import OwdError
 from owd_core.memory.priors import Priors
-from owd_core.models import runtime
+from owd_core.pretrained import runtime
 
 pytestmark = pytest.mark.large
 PETS = Classes(("cat", "hot dog", "kind7"), torch.zeros(3, 0))
@@ -28,7 +28,7 @@ def tensor(values, dtype=torch.float32):
 def view(image, anchors=(), labels=()):
     heat = tensor([1.0] * 16 * len(labels)).view(-1, 4, 4)
     priors = Priors(tensor(anchors).view(-1, 2), tensor(labels, torch.long), heat[:, 0, 0], heat)
-    return View(image.size, lambda: image, None, None, None, None, priors)
+    return ImageFeatures(image.size, lambda: image, None, None, None, None, priors)
 
 
 def target(boxes, labels, exhaustive, weight=1.0):
@@ -111,11 +111,11 @@ def test_an_unlabelled_class_is_taught_only_on_its_boxes(build):
     chunk = next(network.chunks(KINDS, range(3)))  # [CLS] kind0 . kind1 . kind2 . [SEP]
     logits = tensor([[0.0] * 8] * 3).requires_grad_()
     exact, duplicate, far = [0.2, 0.2, 0.2, 0.2], [0.21, 0.2, 0.2, 0.2], [0.8, 0.8, 0.2, 0.2]
-    guesses = Guesses(logits, tensor([exact, duplicate, far]))
+    outputs = QueryOutputs(logits, tensor([exact, duplicate, far]))
 
     def pushes(weight):
         truth = target([exact], [0], [False, False, True], weight)
-        loss = set_loss(guesses, tensor([-1] * 3, torch.long), truth, chunk, network.model.config)
+        loss = set_loss(outputs, tensor([-1] * 3, torch.long), truth, chunk, network.model.config)
         return -torch.autograd.grad(loss["class"], logits)[0][:, [1, 3, 5]]
 
     assert pushes(1.0).sign().tolist() == [[1, 0, -1], [-1, 0, -1], [0, 0, -1]]
@@ -125,10 +125,10 @@ def test_an_unlabelled_class_is_taught_only_on_its_boxes(build):
 def test_a_prompt_is_not_matched_to_a_box_of_another_class(build):
     network, box = build(), [0.2, 0.2, 0.2, 0.2]
     chunk = next(network.chunks(KINDS, range(2)))
-    guesses = Guesses(tensor([[0.0] * 6] * 2), tensor([box, [0.3, 0.2, 0.2, 0.2]]))
+    outputs = QueryOutputs(tensor([[0.0] * 6] * 2), tensor([box, [0.3, 0.2, 0.2, 0.2]]))
     for sources, distance in [([1, 0], 0.1), ([1, 1], 0.0)]:
         truth = target([box], [0], [True] * 2)
-        loss = set_loss(guesses, tensor(sources, torch.long), truth, chunk, network.model.config)
+        loss = set_loss(outputs, tensor(sources, torch.long), truth, chunk, network.model.config)
         assert loss["l1"].item() == pytest.approx(5 * distance)
 
 

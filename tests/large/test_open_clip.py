@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 
 from owd_core.errors import OwdError
-from owd_core.models.open_clip import CHECKPOINT, OpenClipEmbedder
+from owd_core.pretrained.open_clip import CHECKPOINT, OpenClipEmbedder
 
 pytestmark = pytest.mark.large
 

@@ -4,7 +4,7 @@ from torchvision.ops import box_iou
 from transformers import Owlv2ForObjectDetection, Owlv2ImageProcessor
 
 from benchmarks.random_models import save
-from owd_core.models.owl import OwlProposer
+from owd_core.pretrained.owl import OwlProposer
 
 pytestmark = pytest.mark.large
 

@@ -3,7 +3,7 @@ import torch
 import transformers as hf
 
 from benchmarks.random_models import TINY, build, save
-from owd_core.models.patches import PatchEncoder
+from owd_core.pretrained.patches import PatchEncoder
 
 pytestmark = pytest.mark.large
 

@@ -2,7 +2,7 @@ import pytest
 
 from owd_core.data.records import Scene
 from owd_core.errors import OwdError
-from owd_core.models.vlm import VlmCaptioner, parse
+from owd_core.pretrained.vlm import VlmCaptioner, parse
 
 pytestmark = pytest.mark.large
 GOOD = '{"scene": " Kitchen", "caption": "A cup.", "objects": ["Cup", "cup", "安全帽", "pan"]}'

@@ -6,8 +6,8 @@ import torch
 from owd_core.alignment.aligner import Aligner
 from owd_core.mining.activation import box_evidence
 from owd_core.mining.candidates import choose_candidates, own_activations
-from owd_core.models.grad_cam import grad_cam
-from owd_core.models.roles import Proposals
+from owd_core.pretrained.grad_cam import grad_cam
+from owd_core.pretrained.roles import Proposals
 
 
 def test_grad_cam_is_attention_times_the_positive_gradient():

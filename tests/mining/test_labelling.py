@@ -8,7 +8,7 @@ from owd_core.data.records import Photo, Sample
 from owd_core.mining.candidates import Mention, choose_candidates
 from owd_core.mining.confidence import PRIOR, Candidates, fit_weights
 from owd_core.mining.labelling import Labeller
-from owd_core.models.roles import Activations, Proposals
+from owd_core.pretrained.roles import Activations, Proposals
 
 NAMES = ("cup", "cat")
 PLACES = np.array([[20 * place, 0, 20 * place + 20, 20] for place in range(4)], np.float32)

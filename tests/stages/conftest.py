@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from owd_core.stages.__main__ import run_stage
-from owd_flows import creation, graph, parameters
+from owd_flows.workspace import creation, graph, parameters
 
 BRIEF = {"patches.cells": 100, "proposals.pretrained": None, "evaluate.resamples": 0}
 BRIEF |= {f"{stage}.steps": 40 for stage in ("align", "propose", "train")}

@@ -40,7 +40,7 @@ def test_classes_may_be_synonyms_or_names_that_training_never_saw(detector, cat)
 
 def test_open_ended_names_come_from_the_captioner(detector, cat):
     (found,) = detector.detect([cat[1]], open_ended=True, threshold=0)
-    assert set(found.labels) - {term.name for term in detector.terms}
+    assert set(found.labels) - {category.name for category in detector.categories}
 
 
 def test_bad_requests_and_newer_formats_are_refused(finished, detector, cat, tmp_path):

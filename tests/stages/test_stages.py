@@ -12,10 +12,10 @@ from owd_core.cache import digest
 from owd_core.data.images import open_photo
 from owd_core.data.sources import Source, snapshot
 from owd_core.data.tables import read_dataset, read_detections, read_pseudo_labels, write_dataset
+from owd_core.evaluation.thresholds import Curve
 from owd_core.memory.entries import Entries, photo_id
-from owd_core.models.patches import PatchEncoder
+from owd_core.pretrained.patches import PatchEncoder
 from owd_core.stages.__main__ import run_stage
-from owd_core.thresholds import Curve
 
 
 def found_share(root):
@@ -69,7 +69,7 @@ def test_examples_take_the_place_of_mined_boxes_but_not_of_true_ones(copy, tmp_p
     for stage in (["ingest", "examples"], ["caption", "examples"], ["embed", "examples"], ["package"]):
         run_stage(copy.root, *stage)
 
-    mined, true = ([term.name for term in training.terms].index(name) for name in names)
+    mined, true = ([category.name for category in training.categories].index(name) for name in names)
     before, after = (
         Entries.load(copy.root / "out" / stage / "memory.safetensors").labels.bincount()
         for stage in ("index", "package")

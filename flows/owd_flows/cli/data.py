@@ -33,7 +33,7 @@ def init(
 ) -> None:
     """Make a workspace: a git and DVC repository for one detector."""
     from owd_flows.console import say
-    from owd_flows.creation import create
+    from owd_flows.workspace.creation import create
 
     folder = context.obj / folder
     workspace = create(folder, profile, sample)
@@ -52,8 +52,8 @@ def add(
 ) -> None:
     """Copy a source into the workspace, and follow it from now on."""
     from owd_core.data.sources import Source
-    from owd_flows import sources
     from owd_flows.console import say
+    from owd_flows.workspace import sources
 
     workspace = workspace_of(context)
     source = Source(role, absolute(path), images and absolute(images), split)
@@ -65,8 +65,8 @@ def add(
 
 def remove(context: typer.Context, role: Role, path: Path, split: Split = None) -> None:
     """Take a source out. Its own files stay, and so do the versions that used it."""
-    from owd_flows import sources
     from owd_flows.console import say
+    from owd_flows.workspace import sources
 
     for source in sources.remove(workspace_of(context), role, absolute(path), split):
         say(f"Removed {sources.describe(source)}")
@@ -75,7 +75,7 @@ def remove(context: typer.Context, role: Role, path: Path, split: Split = None) 
 def sources(context: typer.Context) -> None:
     """List the sources that the workspace follows."""
     from owd_flows.console import say
-    from owd_flows.sources import describe, followed
+    from owd_flows.workspace.sources import describe, followed
 
     lines = [
         describe(each.source) + ("  (paused: add it again to resume)" if each.paused else "")

@@ -28,7 +28,7 @@ def detect(
     draw: Annotated[Path | None, typer.Option(metavar="DIR", help="Write pictures with the boxes drawn.")] = None,
 ) -> None:
     """Find objects in images."""
-    from owd_flows import detection
+    from owd_flows.cli import detection
 
     if classes is not None and open_ended:
         raise OwdError("--open-ended finds its own names. Give it or --classes, not both.")
@@ -41,8 +41,8 @@ def detect(
     if (Path(model) / "model.json").is_file() or "/" in model:
         folder = Path(model)
     else:
-        from owd_flows.references import resolve
-        from owd_flows.storage import fetch_output
+        from owd_flows.tracking.references import resolve
+        from owd_flows.workspace.storage import fetch_output
 
         workspace = workspace_of(context)
         folder = fetch_output(workspace, resolve(workspace, model).commit, "out/package")

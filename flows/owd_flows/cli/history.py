@@ -13,7 +13,7 @@ VersionArgument = Annotated[str, typer.Argument(metavar="VERSION", help="A versi
 def history(context: typer.Context, as_json: Json = False) -> None:
     """List the versions, with what changed in each, its metrics and its aliases."""
     from owd_flows.console import headline, percent, say, table
-    from owd_flows.references import listing
+    from owd_flows.tracking.references import listing
 
     rows = listing(workspace_of(context))
     if as_json:
@@ -49,9 +49,9 @@ def history(context: typer.Context, as_json: Json = False) -> None:
 def promote(context: typer.Context, reference: VersionArgument) -> None:
     """Make a version the champion, whatever its metrics. Nothing else changes."""
     from owd_flows.console import say
-    from owd_flows.references import resolve
-    from owd_flows.registry import Registry
-    from owd_flows.tracking import mlflow_errors
+    from owd_flows.tracking.references import resolve
+    from owd_flows.tracking.registry import Registry
+    from owd_flows.tracking.runs import mlflow_errors
 
     workspace = workspace_of(context)
     version = resolve(workspace, reference)
@@ -62,11 +62,11 @@ def promote(context: typer.Context, reference: VersionArgument) -> None:
 
 def rollback(context: typer.Context, reference: VersionArgument) -> None:
     """Restore a version's data, parameters, memory, model and alias, as a new commit."""
-    from owd_flows import versions
     from owd_flows.console import say
-    from owd_flows.references import resolve
-    from owd_flows.rollback import roll_back
-    from owd_flows.sources import describe
+    from owd_flows.tracking.references import resolve
+    from owd_flows.workspace import versions
+    from owd_flows.workspace.rollback import roll_back
+    from owd_flows.workspace.sources import describe
 
     workspace = workspace_of(context)
     version, before = resolve(workspace, reference), versions.current(workspace)

@@ -36,7 +36,7 @@ def cluster_file(executor: str | None, cluster: Path | None) -> str | None:
         return None
     if not (file := cluster or os.environ.get("OWD_CLUSTER")):
         raise OwdError("--executor kubernetes needs a cluster file. Give --cluster FILE, or set OWD_CLUSTER.")
-    from owd_flows.cluster import load_cluster
+    from owd_flows.executors.kubernetes import load_cluster
 
     load_cluster(Path(file))
     return str(Path(file).resolve())

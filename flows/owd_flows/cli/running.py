@@ -22,8 +22,9 @@ def run(
     cluster: Cluster = None,
 ) -> None:
     """Run the stages that are out of date, and make a version."""
-    from owd_flows import embedded, parameters, preparation
     from owd_flows.console import say
+    from owd_flows.executors import embedded
+    from owd_flows.workspace import parameters, preparation
 
     workspace = workspace_of(context)
     changes = parameters.parse_assignments(assignments or ())
@@ -54,8 +55,8 @@ def ablate(
     cluster: Cluster = None,
 ) -> None:
     """Measure what each ingredient adds, as MLflow runs. The workspace is left alone."""
-    from owd_flows import embedded
     from owd_flows.console import headline, percent, table
+    from owd_flows.executors import embedded
 
     workspace = workspace_of(context)
     file = cluster_file(executor, cluster)
@@ -82,6 +83,6 @@ def deploy(
             "A schedule needs a Prefect server. Start one with `owd ui`, then set "
             "PREFECT_API_URL=http://127.0.0.1:4200/api, or name your team's."
         )
-    from owd_flows.schedule import serve
+    from owd_flows.cli.schedule import serve
 
     serve(workspace, cron, timezone, cluster_file(executor, cluster))

@@ -21,8 +21,8 @@ def report(
 ) -> None:
     """Write a version's report, as one HTML page."""
     from owd_flows.console import say
-    from owd_flows.references import resolve
-    from owd_flows.storage import fetch_output
+    from owd_flows.tracking.references import resolve
+    from owd_flows.workspace.storage import fetch_output
 
     workspace = workspace_of(context)
     version = resolve(workspace, model)
@@ -43,23 +43,23 @@ def export(
     model: Model = "champion",
 ) -> None:
     """Export the model for use with no network, or its labels for correction."""
-    from owd_flows import storage
     from owd_flows.console import say
-    from owd_flows.references import resolve
+    from owd_flows.tracking.references import resolve
+    from owd_flows.workspace import storage
 
     workspace = workspace_of(context)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise OwdError(f"{folder} is not empty. Export to a new folder.")
     version = resolve(workspace, model)
     if what == "model":
-        from owd_core.bundle import export_model
+        from owd_core.export.model_folder import export_model
 
         export_model(storage.fetch_output(workspace, version.commit, "out/package"), folder)
         say(f"Exported version {version.version} to {folder}. Load it with owd_core.Detector.load.")
         return
 
-    from owd_core.data.export import export_labels
     from owd_core.data.tables import read_dataset, read_pseudo_labels
+    from owd_core.export.labels import export_labels
 
     dataset = read_dataset(storage.fetch_output(workspace, version.commit, "out/split"))
     mined = read_pseudo_labels(storage.fetch_output(workspace, version.commit, "out/mine") / "labels.parquet")
@@ -78,6 +78,6 @@ def ui(
     prefect_port: Annotated[int, typer.Option(min=1, max=65535)] = 4200,
 ) -> None:
     """Serve the MLflow and Prefect interfaces on 127.0.0.1."""
-    from owd_flows.servers import serve_interfaces
+    from owd_flows.cli.servers import serve_interfaces
 
     serve_interfaces(workspace_of(context), mlflow_port, prefect_port)

@@ -8,7 +8,7 @@ import hotcoco
 import numpy as np
 
 from owd_core.data.records import Detections, Photo
-from owd_core.evaluation.columns import Indices, Reals, Truth
+from owd_core.evaluation.columns import GroundTruth, Indices, Reals
 from owd_core.evaluation.matches import Matches
 
 SHOWN, PER_CLASS = 12, 2
@@ -26,7 +26,11 @@ class Mistake:
 
 
 def misses(
-    truth: Truth, matches: Matches, detections: Mapping[str, Detections], photos: Mapping[str, Photo], threshold: float
+    truth: GroundTruth,
+    matches: Matches,
+    detections: Mapping[str, Detections],
+    photos: Mapping[str, Photo],
+    threshold: float,
 ) -> list[Mistake]:
     """True boxes with no hit at the threshold, those that fill most of their photo first."""
     score = np.append(matches.found.score, -np.inf)[matches.finder]
@@ -35,7 +39,7 @@ def misses(
     rows = rows[np.argsort(-truth.xywh[rows, 2:].prod(axis=1) / pixels[truth.image[rows]], kind="stable")]
     mistakes = []
     for row in _varied(rows, truth.image, truth.label):
-        sha, name = truth.images[truth.image[row]], truth.terms[truth.label[row]].name
+        sha, name = truth.images[truth.image[row]], truth.categories[truth.label[row]].name
         found = detections.get(sha, Detections())
         overlap = _iou(truth.xywh[row], np.c_[found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
         overlap = overlap * (found.scores >= threshold)
@@ -55,7 +59,7 @@ def misses(
     return mistakes
 
 
-def false_alarms(truth: Truth, matches: Matches, threshold: float) -> list[Mistake]:
+def false_alarms(truth: GroundTruth, matches: Matches, threshold: float) -> list[Mistake]:
     """Detections that the protocol counts as wrong, the most confident first."""
     found = matches.found
     rows = np.flatnonzero(~matches.hit[:, 0] & ~matches.ignored[:, 0] & (found.score >= threshold))
@@ -66,12 +70,12 @@ def false_alarms(truth: Truth, matches: Matches, threshold: float) -> list[Mista
         if (other := _closest(overlap * own, SAME_OBJECT)) is not None:
             cause = "A second box on an object already found."
         elif (other := _closest(overlap, SAME_OBJECT)) is not None:
-            cause = f"Labelled as {truth.terms[here.label[other]].name}."
+            cause = f"Labelled as {truth.categories[here.label[other]].name}."
         elif (other := _closest(overlap * own, NEARBY)) is not None:
             cause = "The right class, but the box fits badly."
         else:
             cause = "Nothing is labelled here."
-        sha, name = truth.images[found.image[row]], truth.terms[found.label[row]].name
+        sha, name = truth.images[found.image[row]], truth.categories[found.label[row]].name
         box = None if other is None else _xyxy(here.xywh[other])
         mistakes.append(Mistake(sha, name, cause, box, _xyxy(found.xywh[row]), float(found.score[row])))
     return mistakes

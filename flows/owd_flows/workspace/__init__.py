@@ -1,0 +1,125 @@
+"""A workspace: a git and DVC repository that holds one detector's data, parameters and versions."""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+from filelock import FileLock, Timeout
+
+from owd_core.errors import OwdError
+
+FORMAT = 1
+MANIFEST = "workspace.yaml"
+ROLES = ("train", "val", "examples", "captions", "images", "vocabulary")
+DATA_FILES = tuple(f"data/{role}.dvc" for role in ROLES)
+INPUT_FILES = ("params.yaml", "dvc.yaml", "code.yaml", *DATA_FILES)
+"""Together, these decide every result."""
+STATE_FILES = (*INPUT_FILES, MANIFEST, "dvc.lock", "version.json")
+"""What a version commits and a rollback restores."""
+
+
+def shipped(name: str) -> Path:
+    """A file that workspaces are made from: inside the package in a wheel, at the root in a checkout."""
+    package = Path(__file__).parents[1]
+    return (package / "shipped" if (package / "shipped").is_dir() else package.parents[1]) / name
+
+
+def check_format(content: Any, name: str) -> None:
+    if content["format"] > FORMAT:
+        raise OwdError(f"{name} has format {content['format']}, and this owd reads {FORMAT}. Upgrade owd.")
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @classmethod
+    def find(cls, start: Path) -> Self:
+        """The workspace that holds this folder."""
+        start = start.resolve()
+        for folder in (start, *start.parents) if start.is_dir() else ():
+            if (folder / MANIFEST).is_file():
+                return cls(folder)
+        raise OwdError(f"{start} is not in a workspace. Make one with `owd init DIR`, or name one with -C DIR.")
+
+    def private(self, name: str) -> Path:
+        """A path in `.owd`, which holds what git and DVC do not version."""
+        (self.root / ".owd").mkdir(exist_ok=True)
+        return self.root / ".owd" / name
+
+    def read(self, name: str) -> Any:
+        try:
+            return yaml.safe_load((self.root / name).read_bytes())
+        except (OSError, yaml.YAMLError) as error:
+            raise OwdError(f"{name} cannot be read: {error}") from error
+
+    def write(self, name: str, text: str) -> None:
+        """Replace a file atomically, unless it already says this."""
+        file, content = self.root / name, text.encode()
+        if not file.exists() or file.read_bytes() != content:
+            draft = self.private("draft")
+            draft.write_bytes(content)
+            draft.replace(file)
+
+    def manifest(self) -> dict[str, Any]:
+        content = self.read(MANIFEST)
+        if not isinstance(content, dict) or not {"format", "name", "sources"} <= content.keys():
+            raise OwdError(f"{MANIFEST} needs the keys format, name and sources. Restore it with git.")
+        check_format(content, MANIFEST)
+        return content
+
+    def write_manifest(self, name: str, sources: list[dict[str, Any]]) -> None:
+        content = {"format": FORMAT, "name": name, "sources": sources}
+        self.write(MANIFEST, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
+
+    @property
+    def name(self) -> str:
+        """Of the MLflow experiment and registered model."""
+        return str(self.manifest()["name"])
+
+    @property
+    def tracking_uri(self) -> str:
+        return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.private('mlflow.db')}"
+
+    @property
+    def image_cache(self) -> Path:
+        return Path(os.environ.get("OWD_CACHE_DIR") or self.private("cache")).resolve()
+
+    @contextmanager
+    def locked(self, name: str = "lock") -> Iterator[None]:
+        """Keep other processes from changing the workspace. The system frees the lock if this one dies."""
+        lock = FileLock(self.private(name), timeout=0, is_singleton=True)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise OwdError(f"Another owd command is working in {self.root}. Try again when it ends.") from None
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def git(self, *arguments: str, check: bool = True, given: str = "") -> str:
+        done = subprocess.run(
+            ["git", *arguments], cwd=self.root, input=given, capture_output=True, encoding="utf-8", errors="replace"
+        )
+        if check and done.returncode:
+            raise OwdError(f"git {' '.join(arguments[:2])} failed in {self.root}: {done.stderr.strip()}")
+        return done.stdout.rstrip()
+
+    def uncommitted(self, *files: str) -> list[str]:
+        return [line[3:] for line in self.git("status", "--porcelain", "--", *files).splitlines()]
+
+    def commit(self, message: str, *files: str) -> None:
+        """Commit these files if they changed, and nothing else that the user may have staged."""
+        if changed := self.uncommitted(*files):
+            identity = []
+            for key, fallback in (("user.name", "owd"), ("user.email", "owd@localhost")):
+                if not self.git("config", key, check=False):
+                    identity += ["-c", f"{key}={fallback}"]
+            self.git("add", "--force", "--", *changed)
+            self.git(*identity, "commit", "--quiet", "--file=-", "--", *changed, given=message)

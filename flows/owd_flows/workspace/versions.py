@@ -1,0 +1,128 @@
+"""Versions as git holds them: `version.json` says which one a commit contains."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+import yaml
+
+from owd_core.errors import OwdError
+from owd_flows.workspace import FORMAT, INPUT_FILES, MANIFEST, STATE_FILES, Workspace, check_format, storage
+from owd_flows.workspace.parameters import flatten
+
+RECORD = "version.json"
+Metrics = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class VersionRecord:
+    version: int
+    mlflow_run: str
+    state: str  # a digest of dvc.lock: of every stage's inputs and outputs
+    data: dict[str, str]  # DVC's hash of each role
+    changes: list[str]  # since the version that this one was made from
+    metrics: Metrics
+
+
+@dataclass(frozen=True)
+class Version(VersionRecord):
+    commit: str
+    date: str
+
+
+def _digest(content: object) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _state(workspace: Workspace) -> str:
+    return _digest(workspace.read("dvc.lock")) if (workspace.root / "dvc.lock").exists() else ""
+
+
+def inputs_digest(workspace: Workspace) -> str:
+    return _digest([workspace.read(file) for file in INPUT_FILES])
+
+
+def _parse(text: str) -> dict[str, Any]:
+    content = json.loads(text)
+    check_format(content, RECORD)
+    return {field.name: content[field.name] for field in fields(VersionRecord)}
+
+
+def history(workspace: Workspace) -> list[Version]:
+    """Oldest first. A rollback commits an earlier record again, and is not a version of its own."""
+    versions: dict[int, Version] = {}
+    for line in workspace.git("log", "--reverse", "--diff-filter=AM", "--format=%H %cI", "--", RECORD).splitlines():
+        commit, date = line.split()
+        record = _parse(workspace.git("show", f"{commit}:{RECORD}"))
+        versions.setdefault(record["version"], Version(**record, commit=commit, date=date))
+    return list(versions.values())
+
+
+def numbered(workspace: Workspace, number: int) -> Version:
+    for version in history(workspace):
+        if version.version == number:
+            return version
+    raise OwdError(f"There is no version {number}. `owd history` lists the versions, and `owd run` makes one.")
+
+
+def current(workspace: Workspace) -> Version | None:
+    """The version that the last commit holds: the newest, unless it was rolled back."""
+    text = workspace.git("show", f"HEAD:{RECORD}", check=False)
+    return numbered(workspace, _parse(text)["version"]) if text else None
+
+
+def unchanged(workspace: Workspace) -> Version | None:
+    """The current version, if the stages' inputs and outputs are still the ones that made it."""
+    version = current(workspace)
+    return version if version and version.state == _state(workspace) else None
+
+
+def read_metrics(workspace: Workspace) -> Metrics:
+    return dict(json.loads((workspace.root / "out/evaluate/metrics.json").read_bytes()))
+
+
+def commit_version(workspace: Workspace, mlflow_run: str) -> Version:
+    """Commit the working state, which must be fully reproduced, as the next version."""
+    number = max((version.version for version in history(workspace)), default=0) + 1
+    data = storage.data_hashes(workspace)
+    record = VersionRecord(
+        number, mlflow_run, _state(workspace), data, _changes(workspace, data), read_metrics(workspace)
+    )
+    workspace.write(RECORD, json.dumps({"format": FORMAT, **asdict(record)}, indent=2) + "\n")
+    workspace.commit("\n".join([f"Version {number}", "", *record.changes]), *STATE_FILES, ".dvc/config")
+    return numbered(workspace, number)
+
+
+def commit_settings(workspace: Workspace) -> None:
+    """Commit edits that change no result, such as a comment, a remote or the promotion tolerance."""
+    workspace.commit("Update settings", *INPUT_FILES, MANIFEST, "dvc.lock", ".dvc/config")
+
+
+def _changes(workspace: Workspace, data: dict[str, str]) -> list[str]:
+    parent = current(workspace)
+    base = parent.commit if parent else workspace.git("rev-list", "--max-parents=0", "HEAD").split()[0]
+
+    def then_and_now(file: str) -> tuple[Any, Any]:
+        return yaml.safe_load(workspace.git("show", f"{base}:{file}")), workspace.read(file)
+
+    old, new = (
+        {(each["role"], each["path"], each.get("split")): each for each in manifest["sources"]}
+        for manifest in then_and_now(MANIFEST)
+    )
+    changes = []
+    for key, source in (old | new).items():
+        role = source["role"]
+        name = f"{role} {source['path']}" + (f" ({source['split']})" if "split" in source else "")
+        if key not in old or key not in new:
+            changes.append(f"{'added' if key in new else 'removed'} {name}")
+        elif old[key]["fingerprint"] != new[key]["fingerprint"] and parent and parent.data[role] != data[role]:
+            changes.append(f"updated {name}")
+    before, after = map(flatten, then_and_now("params.yaml"))
+    changes += [
+        f"set {key}={json.dumps(value, ensure_ascii=False)}" for key, value in after.items() if before.get(key) != value
+    ]
+    before, after = then_and_now("code.yaml")
+    if parent and (stages := [stage for stage in after if before.get(stage) != after[stage]]):
+        changes.append(f"new code in {', '.join(stages)}")
+    return changes

@@ -1,0 +1,1 @@
+"""LLMDet and MM-Grounding-DINO, with memory prompts."""

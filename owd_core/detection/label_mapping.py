@@ -1,0 +1,49 @@
+"""Open-ended names, put in a fixed vocabulary's words so that they can be scored."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torchvision.ops import batched_nms
+
+from owd_core.data.mentions import Mentions
+from owd_core.data.records import Category, Detections
+from owd_core.data.vocabulary import phrase
+from owd_core.pretrained.loading import Pretrained
+
+STANDS_OUT = 3.0  # standard deviations above a name's mean similarity to the classes
+SAME_BOX_IOU = 0.5
+
+
+class LabelMapper:
+    """A name is the class that it is, or ends in ("Egyptian cat"); else the nearest, if that one stands out."""
+
+    def __init__(self, categories: Sequence[Category], models: Pretrained) -> None:
+        self.categories, self.models, self.mentions = categories, models, Mentions(categories)
+        self._labels: dict[str, int | None] = {}
+
+    @cached_property
+    def _vectors(self) -> Tensor:
+        return self.models.embedder.names([phrase(category.name) for category in self.categories])
+
+    def label(self, name: str) -> int | None:
+        if name not in self._labels:
+            tokens = self.mentions.read(phrase(name))
+            self._labels[name] = tokens[-1].label if tokens else None
+            if self._labels[name] is None and len(self.categories) > 2:
+                similarity, order = (self._vectors @ self.models.embedder.names([phrase(name)])[0]).sort(
+                    descending=True
+                )
+                if similarity[0] > similarity[1:].mean() + STANDS_OUT * similarity[1:].std():
+                    self._labels[name] = int(order[0])
+        return self._labels[name]
+
+    def rename(self, found: Detections) -> Detections:
+        """Names that map to nothing are dropped, and two names for one box become one."""
+        labels = torch.tensor([-1 if (label := self.label(name)) is None else label for name in found.labels])
+        kept = batched_nms(torch.from_numpy(found.boxes), torch.from_numpy(found.scores), labels, SAME_BOX_IOU)
+        rows = kept[labels[kept] >= 0].numpy()
+        return Detections(
+            found.boxes[rows], found.scores[rows], tuple(self.categories[label].name for label in labels[rows].tolist())
+        )

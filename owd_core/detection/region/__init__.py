@@ -1,0 +1,1 @@
+"""The region detector: a light decoder on frozen patch features."""

@@ -1,0 +1,1 @@
+"""What leaves a workspace: the model folder and labels."""

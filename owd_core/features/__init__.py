@@ -1,0 +1,1 @@
+"""The frozen models run on photos, and the store of their results."""

@@ -1,0 +1,1 @@
+"""The training loop, with its dataset, augmentation and optimiser."""
