@@ -42,7 +42,7 @@ class BlipMatcher:
         return Activations(maps.view(-1, self.side, self.side), match[rows])
 
     def _windows(self, caption: str, spans: Sequence[tuple[int, int]]) -> tuple[Tensor, Tensor]:
-        """For each span, the token ids [m, t] around it, and which of those [m, t] are its own."""
+        """The token ids [m, t] around each span of the caption, and a mask [m, t] of the span's own tokens."""
         tokenizer = self.processor.tokenizer
         encoded = tokenizer(caption, return_offsets_mapping=True, split_special_tokens=True, verbose=False)
         ids, offsets = torch.tensor(encoded["input_ids"]), torch.tensor(encoded["offset_mapping"])
@@ -65,7 +65,7 @@ class BlipMatcher:
         return self.model.itm_head(states[:, 0].to(self.model.dtype)), seen[0]
 
     def _regions(self, image: Image) -> Tensor:
-        """[1, 1 + cells, d], kept for the image's next caption."""
+        """The image encoder's states [1, 1 + cells, d], which are kept for the same image's next caption."""
         if self._last is None or self._last[0] is not image:
             pixels = self.processor.image_processor(image, return_tensors="pt")["pixel_values"]
             with runtime.autocast(self.precision):

@@ -5,6 +5,6 @@ from torch import Tensor
 
 
 def grad_cam(attention: Tensor, score: Tensor) -> Tensor:
-    """Φ = A ⊙ max(∂s/∂A, 0), in the shape of `attention`, from which `score` was computed."""
+    """The activation map Φ = A ⊙ max(∂s/∂A, 0), of an attention A and a score s that was computed from it."""
     (gradient,) = torch.autograd.grad(score.sum(), attention)
     return attention.detach() * gradient.clamp(min=0)

@@ -35,12 +35,12 @@ class OwlProposer:
         return [self._best(*parts) for parts in zip(images, fitted, boxes, objectness, strict=True)]
 
     def _fit(self, image: Image) -> Image:
-        """Shrunk here, as the processor would first pad a panorama to a square at full size."""
+        """The image at the model's size. The processor would first pad a panorama to a square at full size."""
         width, height = (max(1, round(side * self.side / max(image.size))) for side in image.size)
         return image.resize((width, height), Resampling.BILINEAR)
 
     def _best(self, image: Image, fitted: Image, boxes: Tensor, objectness: Tensor) -> Proposals:
-        """From boxes [n, 4] on the padded square, whose top left corner `fitted` fills."""
+        """Up to `keep` proposals, from boxes [n, 4] on the padded square whose top left corner `fitted` fills."""
         boxes = boxes * torch.tensor([image.width / fitted.width, image.height / fitted.height]).repeat(2)
         clipped = clip_boxes_to_image(boxes, (image.height, image.width))
         in_view = box_area(clipped) > box_area(boxes) / 2  # the others are on the padding

@@ -15,7 +15,7 @@ BATCH, MAX_TOKENS = 256, 128
 
 
 class SentenceEmbedder:
-    """With `static`, a token's vector is its row of the word table, as in OVR-CNN, and no layer runs."""
+    """A text-only embedder. With `static`, no layer runs: a token is its row of the word table, as in OVR-CNN."""
 
     def __init__(self, reference: str, static: bool = False) -> None:
         self.static = static

@@ -36,7 +36,7 @@ class _Answer(BaseModel):
 
 
 def parse(text: str, max_names: int) -> Scene:
-    """The answer, if it is the JSON that was asked for, bare or in a code fence. Nothing is repaired."""
+    """The scene in a model's JSON answer, bare or in a code fence. Any other text gives an empty scene."""
     fenced = _FENCED.fullmatch(text.strip())
     try:
         answer = _Answer.model_validate_json(fenced[1] if fenced else text)

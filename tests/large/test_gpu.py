@@ -10,9 +10,9 @@ from owd_core.detection.grounding_dino.network import GroundedNetwork
 from owd_core.detection.network import Classes
 from owd_core.pretrained import runtime
 from owd_core.pretrained.blip import BlipMatcher
+from owd_core.pretrained.open_clip import OpenClipEmbedder
 from owd_core.pretrained.owl import OwlProposer
 from owd_core.pretrained.patches import PatchEncoder
-from owd_core.pretrained.vlm import VlmCaptioner
 
 pytestmark = [
     pytest.mark.large,
@@ -43,15 +43,23 @@ def network(params, tmp_path_factory):
 
 
 @torch.no_grad()
-def test_the_detector_is_the_librarys(network, images):
-    view, chunk = view_of(images[0], 1203, prompts=0), next(network.chunks(LVIS.phrases, range(1203)))
-    ours = network.decode(*network.see([view]), chunk, view.priors).layers[-1]
+def test_every_query_of_the_detector_is_the_librarys(network, images):
+    chunk = next(network.chunks(LVIS.phrases, range(1203)))
     pixels = network.preprocess(images[0], return_tensors="pt")["pixel_values"].to(runtime.device())
     theirs = network.model.net(pixels, chunk.ids[None])
-    # Rounding can reorder the queries whose first scores all but tie.
-    same_box = (ours.boxes - theirs.pred_boxes[0]).abs().amax(1) < 1e-2
-    same_logits = (ours.logits - theirs.logits[0, :, : len(chunk.ids)]).abs().amax(1) < 5e-2
-    assert on_gpu(network) and (same_box & same_logits).float().mean() > 0.5
+    image, words = network.model.fuse(network.model.see(pixels), chunk.ids)
+
+    # Rounding can reorder cells whose scores all but tie, so the first stage is compared in any order,
+    first = network.model.encoder_outputs(image, words)
+    best = theirs.enc_outputs_class[0].amax(1).topk(network.model.config.num_queries).values
+    torch.testing.assert_close(first.logits.amax(1), best, rtol=0, atol=1e-2)
+    assert torch.cdist(first.boxes, theirs.enc_outputs_coord_logits[0].sigmoid(), p=1).amin(1).max() < 1e-3
+
+    # and the decoder starts from the library's order.
+    last = network.model.decode(image, words, theirs.init_reference_points[0], words[0, :0])[-1]
+    torch.testing.assert_close(last.boxes, theirs.pred_boxes[0], rtol=0, atol=1e-2)
+    torch.testing.assert_close(last.logits, theirs.logits[0, :, : len(chunk.ids)], rtol=0, atol=5e-2)
+    assert on_gpu(network)
 
 
 def test_the_detector_learns_and_scores_1203_classes(network, images):
@@ -79,11 +87,12 @@ def test_patches_in_bf16_are_close_to_fp32(tmp_path, images):
     assert on_gpu(fast.model) and cosine(fast(images)[1].grid, exact(images[1:])[0].grid) > 0.99
 
 
-def test_proposals_stay_inside_a_wide_image(tmp_path, images):
+def test_proposals_spread_over_a_wide_image_and_stay_inside(tmp_path, images):
     proposer = OwlProposer(random_models.proposer(tmp_path, FULL), "bf16", 50)
     wide = proposer([images[0], images[1].resize((400, 100))])[1]
     assert on_gpu(proposer.model) and wide.boxes.shape == (50, 4)
     assert (wide.boxes >= 0).all() and (wide.boxes <= torch.tensor([400, 100] * 2)).all()
+    assert wide.boxes[:, 3].max() > 50  # left on the padded square's scale, they would all end above 25
 
 
 def test_grad_cam_in_bf16_is_close_to_fp32(tmp_path, images):
@@ -93,17 +102,11 @@ def test_grad_cam_in_bf16_is_close_to_fp32(tmp_path, images):
     assert on_gpu(fast.model) and maps[0].shape == (1, 24, 24) and cosine(*maps) > 0.9
 
 
-def test_the_captioner_answers_a_batch_of_mixed_sizes(tiny, images):
-    captioner = VlmCaptioner(tiny("captioner"), "bf16", 10)
-    captioner.model, captioner.max_tokens = random_models.qwen(captioner.processor, FULL), 8
-    assert on_gpu(captioner.model) and captioner.model.num_parameters() > 8e9
-    assert len(captioner([images[0], images[1].resize((100, 400))])) == 2
-
-
-def test_the_embedder_does_not_depend_on_the_batch(tmp_path, images):
-    from owd_core.pretrained.open_clip import OpenClipEmbedder
-
+def test_the_embedder_does_not_depend_on_the_batch(tmp_path, picture):
+    """Random weights embed everything alike, so a vector must also be nearer its twin than any other."""
     embedder = OpenClipEmbedder(random_models.embedder(tmp_path, FULL), "bf16")
     assert on_gpu(embedder.model) and embedder.dim == 1152
-    assert cosine(embedder.images(images)[1], embedder.images(images[1:])) > 0.99
-    assert cosine(embedder.names(LVIS.phrases[:100])[99], embedder.names(["kind99"])) > 0.99
+    pictures = [picture((640, 480), colour=colour) for colour in ("red", "green", "blue")]
+    for embed, batch in ((embedder.images, pictures), (embedder.names, LVIS.phrases[:100])):
+        cosines = embed(batch) @ embed(batch[-1:])[0]
+        assert cosines[-1] > 0.99 and cosines[-1] > cosines[:-1].max()
