@@ -15,7 +15,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.timing import seconds
-from owd_flows.cli.servers import prefect_home
+from owd_flows.executors.prefect_server import prefect_home
 from owd_flows.workspace import Workspace
 
 EMPTY = "from prefect import flow\n@flow\ndef empty(): pass\nempty()"

@@ -11,9 +11,9 @@ from prefect import flow
 from owd_core.errors import OwdError
 from owd_core.params import Params
 from owd_flows.console import note
-from owd_flows.pipeline import StageRunner
+from owd_flows.executors.runner import StageRunner
 from owd_flows.tracking.runs import Tracker
-from owd_flows.workspace import Workspace, code, graph, parameters, storage, versions
+from owd_flows.workspace import Workspace, code, git, graph, parameters, storage, versions
 from owd_flows.workspace.versions import Metrics, Version
 
 BASELINE = "baseline"
@@ -79,8 +79,8 @@ def _scratch_copy(workspace: Workspace, version: Version) -> Iterator[Workspace]
     with workspace.locked("ablation.lock"):
         shutil.rmtree(copy.root, ignore_errors=True)
         try:
-            workspace.git("clone", "--quiet", "--no-checkout", ".", str(copy.root))
-            copy.git("checkout", "--quiet", "--detach", version.commit)
+            git.run(workspace, "clone", "--quiet", "--no-checkout", ".", str(copy.root))
+            git.run(copy, "checkout", "--quiet", "--detach", version.commit)
             with storage.open_dvc(workspace) as repo:
                 cache = repo.cache.local_cache_dir
             with storage.open_dvc(copy) as repo, repo.config.edit("local") as config:

@@ -6,7 +6,7 @@ import yaml
 
 from owd_core.errors import OwdError
 from owd_flows.executors.kubernetes import load_cluster
-from owd_flows.executors.kubernetes.api import Namespace
+from owd_flows.executors.kubernetes.api import KubernetesApi
 from owd_flows.executors.kubernetes.settings import Stage
 
 ROOT = Path(__file__).parents[2]
@@ -87,4 +87,4 @@ def test_the_current_context_is_never_used(tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "config"))
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     with pytest.raises(OwdError, match="names no `context`"):
-        Namespace(load_cluster(SHIPPED))
+        KubernetesApi(load_cluster(SHIPPED))

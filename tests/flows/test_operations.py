@@ -3,8 +3,6 @@
 import json
 import random
 import shutil
-import subprocess
-import sys
 
 import httpx
 import pytest
@@ -12,11 +10,12 @@ from mlflow import MlflowClient
 
 from owd_core.errors import OwdError
 from owd_flows.tracking.promotion import compare
+from owd_flows.tracking.publishing import roll_back
 from owd_flows.workspace import Workspace, versions
-from owd_flows.workspace.rollback import roll_back
+from tests.flows.harness import Owd, free_port, listening, wait_until
 
 
-def scheduled_run(owd, servers, net):
+def scheduled_run(owd, servers):
     """Serve the flow until its schedule has fired. Gives the states that the runs ended in."""
 
     def fired():
@@ -26,14 +25,14 @@ def scheduled_run(owd, servers, net):
 
     owd.environment["PREFECT_RUNNER_POLL_FREQUENCY"] = "1"
     with owd.started("deploy", "--cron", "* * * * * */5") as process:
-        deployment = net.wait_until(fired, process)[0]["deployment_id"]
+        deployment = wait_until(fired, process)[0]["deployment_id"]
         pause = f"{servers.prefect}/deployments/{deployment}/pause_deployment"
         httpx.post(pause, trust_env=False).raise_for_status()
-        net.wait_until(lambda: not {run["state_type"] for run in fired()} & {"PENDING", "RUNNING"}, process)
+        wait_until(lambda: not {run["state_type"] for run in fired()} & {"PENDING", "RUNNING"}, process)
     return {run["state_type"] for run in fired()}
 
 
-def test_a_schedule_picks_up_new_files_and_a_real_mlflow_server_records_the_run(owd, servers, net, tmp_path):
+def test_a_schedule_picks_up_new_files_and_a_real_mlflow_server_records_the_run(owd, servers, tmp_path):
     owd.environment["MLFLOW_TRACKING_URI"] = servers.mlflow
     owd("run")
     val = json.loads((owd.root / "sample/val.json").read_bytes())
@@ -46,7 +45,7 @@ def test_a_schedule_picks_up_new_files_and_a_real_mlflow_server_records_the_run(
     val["annotations"] = [box for box in val["annotations"] if box["image_id"] <= val["images"][-1]["id"]]
     file.write_text(json.dumps(val), encoding="utf-8")
 
-    assert scheduled_run(owd, servers, net) == {"COMPLETED"}
+    assert scheduled_run(owd, servers) == {"COMPLETED"}
 
     first, second = owd.history()
     assert second["metrics"]["boxes"] == len(val["annotations"])
@@ -59,7 +58,7 @@ def test_a_schedule_picks_up_new_files_and_a_real_mlflow_server_records_the_run(
     assert first["metrics"]["AP"] != second["metrics"]["AP"]
 
 
-def test_bad_labels_are_refused_promotion_and_rolled_back(owd, servers, net, tmp_path):
+def test_bad_labels_are_refused_promotion_and_rolled_back(owd, servers, tmp_path):
     def detections(name):
         owd("detect", *sorted(owd.root.glob("sample/images/val_0[0-3].jpg")), "--out", tmp_path / name)
         return (tmp_path / name).read_bytes()
@@ -80,7 +79,7 @@ def test_bad_labels_are_refused_promotion_and_rolled_back(owd, servers, net, tmp
     assert (owd.root / "data/train.dvc").read_bytes() == data
     assert len(list(owd.root.glob("data/train/*"))) == 1
     assert json.loads(before)["annotations"] and detections("after.json") == before
-    assert scheduled_run(owd, servers, net) == {"COMPLETED"}
+    assert scheduled_run(owd, servers) == {"COMPLETED"}
     assert owd.stages_run() == set()
     listed = [(each["version"], each["aliases"], each["current"]) for each in owd.history()]
     assert listed == [(1, ["champion"], True), (2, [], False)]
@@ -104,23 +103,18 @@ def test_a_rollback_keeps_edits_under_data(owd):
     assert stray.exists()
 
 
-def test_a_fresh_clone_pulls_from_s3_and_recomputes_nothing(owd, owd_in, net, tmp_path):
-    port = net.free_port()
+def test_a_fresh_clone_pulls_from_s3_and_recomputes_nothing(owd, tmp_path):
+    port = free_port()
     owd.environment |= {"AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b", "AWS_EC2_METADATA_DISABLED": "true"}
-    command = [sys.executable, "-m", "moto.server", "--host", "127.0.0.1", "--port", str(port)]
-    with subprocess.Popen(command, env=owd.environment, stderr=subprocess.DEVNULL) as s3:
-        try:
-            net.wait_until(lambda: net.answers(port), s3)
-            httpx.put(f"http://127.0.0.1:{port}/bucket", trust_env=False).raise_for_status()
-            owd.tool("dvc", "remote", "add", "--default", "store", "s3://bucket/owd")
-            owd.tool("dvc", "remote", "modify", "store", "endpointurl", f"http://127.0.0.1:{port}")
-            owd("run")
+    with listening(port, "moto.server", environment=owd.environment):
+        httpx.put(f"http://127.0.0.1:{port}/bucket", trust_env=False).raise_for_status()
+        owd.tool("dvc", "remote", "add", "--default", "store", "s3://bucket/owd")
+        owd.tool("dvc", "remote", "modify", "store", "endpointurl", f"http://127.0.0.1:{port}")
+        owd("run")
 
-            owd.tool("git", "clone", "--quiet", ".", tmp_path / "clone")
-            clone = owd_in(tmp_path / "clone", **owd.environment | {"OWD_CACHE_DIR": str(tmp_path / "cold")})
-            clone("run")
-        finally:
-            s3.terminate()
+        owd.tool("git", "clone", "--quiet", ".", tmp_path / "clone")
+        clone = Owd(tmp_path / "clone", **owd.environment | {"OWD_CACHE_DIR": str(tmp_path / "cold")})
+        clone("run")
     assert clone.stages_run() == set()
     assert clone.tool("git", "status", "--porcelain") == ""
     (version,) = clone.history()

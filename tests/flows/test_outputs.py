@@ -3,7 +3,6 @@
 import base64
 import json
 import shutil
-import subprocess
 import sys
 
 import httpx
@@ -12,8 +11,9 @@ import pytest
 from PIL import Image
 
 from owd_core import Detector, OwdError
-from owd_flows.cli import detection, servers
+from owd_flows.cli import detection
 from owd_flows.workspace import Workspace
+from tests.flows.harness import Owd, free_port, listening
 
 
 @pytest.fixture(scope="module")
@@ -44,10 +44,9 @@ def test_detect_names_images_from_the_folder_given_and_draws_each(detected):
         assert np.abs(drawn - photo).max() > 100
 
 
-def test_the_served_model_gives_the_same_boxes(trained, detected, net, tmp_path):
-    port, uri = net.free_port(), Workspace(trained.root).tracking_uri
-    command = [sys.executable, "-m", "mlflow", "models", "serve", "--model-uri", "models:/sample@champion"]
-    command += ["--env-manager", "local", "--host", "127.0.0.1", "--port", str(port)]
+def test_the_served_model_gives_the_same_boxes(trained, detected, tmp_path):
+    port, uri = free_port(), Workspace(trained.root).tracking_uri
+    serve = ["mlflow", "models", "serve", "--model-uri", "models:/sample@champion", "--env-manager", "local"]
     path = f"{sys.prefix}/bin:{trained.environment['PATH']}"
     environment = trained.environment | {"MLFLOW_TRACKING_URI": uri, "PATH": path}
 
@@ -56,23 +55,19 @@ def test_the_served_model_gives_the_same_boxes(trained, detected, net, tmp_path)
         return httpx.post(f"http://127.0.0.1:{port}/invocations", json=request, timeout=120, trust_env=False)
 
     photo = (detected / "photos/b/0.jpg").read_bytes()
-    with subprocess.Popen(command, env=environment, cwd=tmp_path) as server:
-        try:
-            net.wait_until(lambda: net.answers(port), server)
-            plain, chosen, broken = (ask(photo), ask(photo, classes=["kitten"], threshold=0.0), ask(b"no image"))
-        finally:
-            servers.stop(server.pid)
+    with listening(port, *serve, environment=environment, cwd=tmp_path):
+        plain, chosen, broken = (ask(photo), ask(photo, classes=["kitten"], threshold=0.0), ask(b"no image"))
     served = plain.json()["predictions"][0]["boxes"]
     np.testing.assert_allclose(served, boxes_of(detected / "found.json", "b/0.jpg"), atol=0.002)
     assert set(chosen.json()["predictions"][0]["labels"]) == {"kitten"}
     assert broken.status_code == 400
 
 
-def test_the_exported_model_needs_no_network_and_no_workspace(trained, detected, owd_in, tmp_path):
+def test_the_exported_model_needs_no_network_and_no_workspace(trained, detected, tmp_path):
     trained("export", "model", tmp_path / "model")
     (found,) = Detector.load(tmp_path / "model").detect([detected / "photos/b/0.jpg"])
     np.testing.assert_allclose(found.boxes, boxes_of(detected / "found.json", "b/0.jpg"), atol=0.002)
-    offline = owd_in(tmp_path, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path / "none"))
+    offline = Owd(tmp_path, HF_HUB_OFFLINE="1", HF_HUB_CACHE=str(tmp_path / "none"))
     options = ["--model", tmp_path / "model", "--open-ended", "--threshold", 0]
     assert len(offline("detect", detected / "photos/b/0.jpg", *options).splitlines()) > 2
     assert "is not empty" in trained("export", "model", tmp_path / "model", code=1)

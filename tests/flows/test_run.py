@@ -16,6 +16,7 @@ from mlflow import MlflowClient
 from PIL import Image
 
 from owd_flows.workspace import Workspace
+from tests.flows.harness import wait_until
 
 
 def mlflow_of(owd):
@@ -154,11 +155,11 @@ def test_bad_input_is_explained_and_not_retried(owd, tmp_path):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL], ids=lambda each: each.name)
-def test_a_stopped_run_ends_its_stage_and_frees_the_workspace(owd, net, stop):
+def test_a_stopped_run_ends_its_stage_and_frees_the_workspace(owd, stop):
     if stop == signal.SIGINT:  # at a terminal, with the embedded Prefect server, where all processes get it
         del owd.environment["PREFECT_API_URL"]
     with owd.started("run", "--set", "align.steps=1000000", "--until", "align") as driver:
-        net.wait_until(lambda: "align" in owd.stages_run(), driver)
+        wait_until(lambda: "align" in owd.stages_run(), driver)
         stages = psutil.Process(driver.pid).children(recursive=True)
         assert stages
         assert "Another owd command is working" in owd("run", "--set", "seed=7", code=1)

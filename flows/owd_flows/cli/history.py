@@ -63,9 +63,9 @@ def promote(context: typer.Context, reference: VersionArgument) -> None:
 def rollback(context: typer.Context, reference: VersionArgument) -> None:
     """Restore a version's data, parameters, memory, model and alias, as a new commit."""
     from owd_flows.console import say
+    from owd_flows.tracking.publishing import roll_back
     from owd_flows.tracking.references import resolve
     from owd_flows.workspace import versions
-    from owd_flows.workspace.rollback import roll_back
     from owd_flows.workspace.sources import describe
 
     workspace = workspace_of(context)

@@ -23,23 +23,20 @@ def run(
 ) -> None:
     """Run the stages that are out of date, and make a version."""
     from owd_flows.console import say
-    from owd_flows.executors import embedded
+    from owd_flows.executors.prefect_server import prefect_server
     from owd_flows.workspace import parameters, preparation
 
     workspace = workspace_of(context)
     changes = parameters.parse_assignments(assignments or ())
     file = cluster_file(executor, cluster)
-    with workspace.locked():
-        with parameters.tentatively(workspace):
-            stages = preparation.prepare(workspace, changes, until, scheduled=False)
-        if version := preparation.settled(workspace, stages):
-            preparation.close_idle(workspace)
+    with preparation.prepare(workspace, changes, until, scheduled=False) as plan:
+        if version := plan.up_to_date:
             say(f"Nothing changed: every stage is up to date, and this is still version {version.version}.")
             return
-        with embedded.prefect_server(workspace):
-            from owd_flows.pipeline import pipeline
+        with prefect_server(workspace):
+            from owd_flows.pipeline import run_plan
 
-            pipeline(str(workspace.root), until, file)
+            run_plan(plan, file)
     if not until:
         if any((pictures := workspace.root / "out/evaluate/pictures").glob("*.jpg")):
             say(f"Detections drawn on `val`: {pictures}")
@@ -56,11 +53,11 @@ def ablate(
 ) -> None:
     """Measure what each ingredient adds, as MLflow runs. The workspace is left alone."""
     from owd_flows.console import headline, percent, table
-    from owd_flows.executors import embedded
+    from owd_flows.executors.prefect_server import prefect_server
 
     workspace = workspace_of(context)
     file = cluster_file(executor, cluster)
-    with embedded.prefect_server(workspace):
+    with prefect_server(workspace):
         from owd_flows import ablation
 
         results = ablation.ablate(str(workspace.root), names, file)

@@ -9,13 +9,13 @@ from pydantic import ValidationError
 
 from owd_core.errors import OwdError
 from owd_flows.console import say
-from owd_flows.executors.embedded import check_prefect
+from owd_flows.executors.prefect_server import check_prefect
 from owd_flows.pipeline import pipeline
 from owd_flows.workspace import Workspace
 
 
 def serve(workspace: Workspace, cron: str, timezone: str, cluster: str | None) -> None:
-    """Until interrupted. A run that falls due while the last still works is dropped, not queued."""
+    """Serve until interrupted. A run that falls due while the last still works is dropped, not queued."""
     try:
         schedule = CronSchedule(cron=cron, timezone=timezone)
     except ValidationError as error:

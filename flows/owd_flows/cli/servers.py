@@ -12,15 +12,8 @@ import psutil
 
 from owd_core.errors import OwdError
 from owd_flows.console import say
+from owd_flows.executors.prefect_server import HOST, prefect_home
 from owd_flows.workspace import Workspace
-
-HOST = "127.0.0.1"
-
-
-def prefect_home(workspace: Workspace) -> dict[str, str]:
-    """The settings that keep Prefect's records in the workspace."""
-    workspace.private("prefect").mkdir(exist_ok=True)
-    return {"PREFECT_HOME": str(workspace.private("prefect"))}
 
 
 def serve_interfaces(workspace: Workspace, mlflow_port: int, prefect_port: int) -> None:

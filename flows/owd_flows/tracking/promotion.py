@@ -20,18 +20,18 @@ class Decision:
     reason: str
 
 
-def compare(new: Metrics, held: Metrics, holder: str, tolerance: float) -> Decision:
-    """No worse overall or on rare classes, within the tolerance. An undefined metric is skipped."""
+def compare(new: Metrics, champion: Metrics, name: str, tolerance: float) -> Decision:
+    """Promote if no worse overall or on rare classes, within the tolerance. An undefined metric is skipped."""
     findings, worse = [], False
     for key in GATES:
-        ours, theirs = new.get(key), held.get(key)
+        ours, theirs = new.get(key), champion.get(key)
         if ours is not None and theirs is not None:
             findings.append(f"{key} {percent(ours)} against {percent(theirs)}")
             worse |= ours < theirs - tolerance - ROUNDING
     if not findings:
-        return Decision(False, f"there are no `val` boxes to compare it with {holder} on")
+        return Decision(False, f"there are no `val` boxes to compare it with {name} on")
     verdict = "worse than" if worse else "no worse than"
-    return Decision(not worse, f"{verdict} {holder}: {', '.join(findings)}, tolerance {percent(tolerance)}")
+    return Decision(not worse, f"{verdict} {name}: {', '.join(findings)}, tolerance {percent(tolerance)}")
 
 
 def judge(workspace: Workspace, version: Version, champion: Version | None) -> Decision:
@@ -39,14 +39,14 @@ def judge(workspace: Workspace, version: Version, champion: Version | None) -> D
     if champion is None:
         return Decision(True, "there was no champion")
     params = Params.load(workspace.root / "params.yaml")
-    held = _score(workspace, champion, version, params) if version.metrics.get("AP") is not None else {}
-    return compare(version.metrics, held, f"version {champion.version}", params.promote.tolerance)
+    scored = _score(workspace, champion, version, params) if version.metrics.get("AP") is not None else {}
+    return compare(version.metrics, scored, f"version {champion.version}", params.promote.tolerance)
 
 
-def _score(workspace: Workspace, champion: Version, rival: Version, params: Params) -> Metrics:
-    """The champion by its rival's rules. Its own metrics may be of other photos or other rare classes."""
+def _score(workspace: Workspace, champion: Version, challenger: Version, params: Params) -> Metrics:
+    """Score the champion by its challenger's rules. Its own metrics may be of other photos or other rare classes."""
     val = read_dataset(workspace.root / "out/ingest/val")
-    if champion.data["val"] == rival.data["val"]:
+    if champion.data["val"] == challenger.data["val"]:
         folder = storage.fetch_output(workspace, champion.commit, "out/predict")
         detections = read_detections(folder / "detector.parquet")
     else:

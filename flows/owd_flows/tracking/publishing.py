@@ -1,15 +1,16 @@
 """Make a reproduced workspace one commit, one MLflow run and one model version, however often it is tried."""
 
+from owd_core.data.sources import Source
 from owd_flows.tracking import promotion
 from owd_flows.tracking.promotion import Decision
 from owd_flows.tracking.registry import PROMOTION_TAG, Registry
-from owd_flows.tracking.runs import Tracker
-from owd_flows.workspace import Workspace, versions
+from owd_flows.tracking.runs import Tracker, mlflow_errors
+from owd_flows.workspace import Workspace, preparation, rollback, versions
 from owd_flows.workspace.versions import Version
 
 
 def record(workspace: Workspace, tracker: Tracker) -> Version:
-    """Each step is skipped if it was done, so this also completes a run that was cut short, or a clone."""
+    """Commit, log and register the workspace's state. Steps that were done before are skipped."""
     registry = Registry(workspace)
     if version := versions.unchanged(workspace):
         versions.commit_settings(workspace)
@@ -35,6 +36,18 @@ def gate(workspace: Workspace, version: Version) -> Decision | None:
     registry = Registry(workspace)
     if PROMOTION_TAG in registry.entries()[version.commit].tags:
         return None
-    decision = promotion.judge(workspace, version, registry.holder())
+    decision = promotion.judge(workspace, version, registry.aliased())
     registry.decide(version, decision.promoted, decision.reason)
     return decision
+
+
+def roll_back(workspace: Workspace, version: Version) -> list[Source]:
+    """Restore a version's files, and make it the champion. Returns the sources that are now paused."""
+    with workspace.locked(), mlflow_errors():
+        registry = Registry(workspace)
+        registry.aliased()  # if MLflow cannot be reached, nothing has been touched yet
+        paused = rollback.restore(workspace, version)
+        record(workspace, Tracker(workspace, versions.inputs_digest(workspace)))
+        registry.decide(version, True, "restored by a rollback")
+        preparation.mark_published(workspace, version)
+        return paused

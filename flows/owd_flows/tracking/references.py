@@ -20,7 +20,7 @@ def resolve(workspace: Workspace, reference: str | None) -> Version:
     from owd_flows.tracking.runs import mlflow_errors
 
     with mlflow_errors():
-        if version := Registry(workspace).holder(reference):
+        if version := Registry(workspace).aliased(reference):
             return version
     raise OwdError(
         f"No version has the alias {reference} in MLflow. Name a version by its number (`owd history` lists "

@@ -39,7 +39,8 @@ class Registry:
         aliases = self.client.get_registered_model(self.name).aliases if commits else {}
         return {alias: commits[str(number)] for alias, number in aliases.items() if str(number) in commits}
 
-    def holder(self, alias: str = CHAMPION) -> Version | None:
+    def aliased(self, alias: str = CHAMPION) -> Version | None:
+        """The version that has an alias."""
         if not (commit := self.aliases().get(alias)):
             return None
         for version in versions.history(self.workspace):

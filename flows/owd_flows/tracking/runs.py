@@ -116,7 +116,7 @@ class Tracker:
         self.client.log_inputs(self.run_id, inputs)
 
     def _log_curves(self, source: Workspace) -> None:
-        """Those that were not sent live, as their stage was restored or had run before."""
+        """Log the points that were not sent live, as their stage was restored or had run before."""
         for file in sorted(source.root.glob("out/*/curves.json")):
             for name, points in json.loads(file.read_bytes()).items():
                 sent = {metric.step for metric in self.client.get_metric_history(self.run_id, name)}

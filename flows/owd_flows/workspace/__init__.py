@@ -1,7 +1,6 @@
 """A workspace: a git and DVC repository that holds one detector's data, parameters and versions."""
 
 import os
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,9 +17,9 @@ MANIFEST = "workspace.yaml"
 ROLES = ("train", "val", "examples", "captions", "images", "vocabulary")
 DATA_FILES = tuple(f"data/{role}.dvc" for role in ROLES)
 INPUT_FILES = ("params.yaml", "dvc.yaml", "code.yaml", *DATA_FILES)
-"""Together, these decide every result."""
+"""The files that together decide every result."""
 STATE_FILES = (*INPUT_FILES, MANIFEST, "dvc.lock", "version.json")
-"""What a version commits and a rollback restores."""
+"""The files that a version commits and a rollback restores."""
 
 
 def shipped(name: str) -> Path:
@@ -62,9 +61,9 @@ class Workspace:
         """Replace a file atomically, unless it already says this."""
         file, content = self.root / name, text.encode()
         if not file.exists() or file.read_bytes() != content:
-            draft = self.private("draft")
-            draft.write_bytes(content)
-            draft.replace(file)
+            temporary = self.private("temporary")
+            temporary.write_bytes(content)
+            temporary.replace(file)
 
     def manifest(self) -> dict[str, Any]:
         content = self.read(MANIFEST)
@@ -79,7 +78,7 @@ class Workspace:
 
     @property
     def name(self) -> str:
-        """Of the MLflow experiment and registered model."""
+        """The name of the MLflow experiment and registered model."""
         return str(self.manifest()["name"])
 
     @property
@@ -102,24 +101,3 @@ class Workspace:
             yield
         finally:
             lock.release()
-
-    def git(self, *arguments: str, check: bool = True, given: str = "") -> str:
-        done = subprocess.run(
-            ["git", *arguments], cwd=self.root, input=given, capture_output=True, encoding="utf-8", errors="replace"
-        )
-        if check and done.returncode:
-            raise OwdError(f"git {' '.join(arguments[:2])} failed in {self.root}: {done.stderr.strip()}")
-        return done.stdout.rstrip()
-
-    def uncommitted(self, *files: str) -> list[str]:
-        return [line[3:] for line in self.git("status", "--porcelain", "--", *files).splitlines()]
-
-    def commit(self, message: str, *files: str) -> None:
-        """Commit these files if they changed, and nothing else that the user may have staged."""
-        if changed := self.uncommitted(*files):
-            identity = []
-            for key, fallback in (("user.name", "owd"), ("user.email", "owd@localhost")):
-                if not self.git("config", key, check=False):
-                    identity += ["-c", f"{key}={fallback}"]
-            self.git("add", "--force", "--", *changed)
-            self.git(*identity, "commit", "--quiet", "--file=-", "--", *changed, given=message)

@@ -1,10 +1,21 @@
-"""`owd init`."""
+"""Make a new workspace, empty or holding the sample."""
 
 import re
 from pathlib import Path
 
 from owd_core.errors import OwdError
-from owd_flows.workspace import MANIFEST, ROLES, STATE_FILES, Workspace, code, parameters, shipped, sources, storage
+from owd_flows.workspace import (
+    MANIFEST,
+    ROLES,
+    STATE_FILES,
+    Workspace,
+    code,
+    git,
+    parameters,
+    shipped,
+    sources,
+    storage,
+)
 
 IGNORED = "/.owd/\n/out/\n/reports/\n/sample/\n" + "".join(f"/data/{role}\n" for role in ROLES)
 DVC_FILES = (".dvc/config", ".dvc/.gitignore", ".dvcignore")
@@ -30,7 +41,7 @@ def create(folder: Path, profile: str = "small", sample: bool = False) -> Worksp
 
     for role in ROLES:
         (root / "data" / role).mkdir(parents=True)
-    workspace.git("init", "--quiet", "--initial-branch=main")
+    git.run(workspace, "init", "--quiet", "--initial-branch=main")
     workspace.write(".gitignore", IGNORED)
     with storage.open_dvc(workspace, create=True) as repo, repo.config.edit() as config:
         config["core"].update(analytics=False, check_update=False)
@@ -39,7 +50,7 @@ def create(folder: Path, profile: str = "small", sample: bool = False) -> Worksp
     parameters.update(workspace, changes, resolve=False)
     code.refresh(workspace)
     workspace.write_manifest(re.sub(r"[^\w-]+", "-", root.name), [])
-    workspace.commit("Create the workspace", ".gitignore", *DVC_FILES, *STATE_FILES)
+    git.commit(workspace, "Create the workspace", ".gitignore", *DVC_FILES, *STATE_FILES)
 
     if sample:
         from owd_core.demo import compose

@@ -1,7 +1,9 @@
 """What comes before the stages. It imports neither Prefect nor MLflow, so an idle run is quick."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 from owd_core.data.sources import snapshots
@@ -12,7 +14,27 @@ from owd_flows.workspace import ROLES, Workspace, code, graph, parameters, sourc
 from owd_flows.workspace.versions import Version
 
 
-def prepare(workspace: Workspace, changes: Mapping[str, Any], until: str | None, scheduled: bool) -> list[graph.Stage]:
+@dataclass(frozen=True)
+class RunPlan:
+    workspace: Workspace
+    stages: list[graph.Stage]
+    until: str | None
+    up_to_date: Version | None  # the current version, if the run has nothing to do
+
+
+@contextmanager
+def prepare(workspace: Workspace, changes: Mapping[str, Any], until: str | None, scheduled: bool) -> Iterator[RunPlan]:
+    """Plan a run, and hold the workspace's lock while it works."""
+    with workspace.locked():
+        with parameters.tentatively(workspace):
+            stages = _plan(workspace, changes, until, scheduled)
+        if version := _up_to_date(workspace, stages):
+            versions.commit_settings(workspace)
+            storage.push(workspace)
+        yield RunPlan(workspace, stages, until, version)
+
+
+def _plan(workspace: Workspace, changes: Mapping[str, Any], until: str | None, scheduled: bool) -> list[graph.Stage]:
     """Bring parameters, code digests and data up to date, and plan the stages."""
     if not any(each.source.role in ("train", "captions") for each in sources.followed(workspace)):
         raise OwdError("There is nothing to learn from. Use `owd add train PATH` or `owd add captions PATH`.")
@@ -46,15 +68,10 @@ def mark_published(workspace: Workspace, version: Version) -> None:
     workspace.private("published").write_text(_receipt(workspace, version), encoding="ascii")
 
 
-def settled(workspace: Workspace, stages: list[graph.Stage]) -> Version | None:
+def _up_to_date(workspace: Workspace, stages: list[graph.Stage]) -> Version | None:
     """The current version, if no stage is due and MLflow already has it."""
     receipt = workspace.private("published")
     if any(stage.due for stage in stages) or not receipt.exists():
         return None
     version = versions.unchanged(workspace)
     return version if version and receipt.read_text(encoding="ascii") == _receipt(workspace, version) else None
-
-
-def close_idle(workspace: Workspace) -> None:
-    versions.commit_settings(workspace)
-    storage.push(workspace)

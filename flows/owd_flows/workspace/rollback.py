@@ -1,43 +1,34 @@
-"""Return a workspace to an earlier version, as a new commit."""
+"""Return a workspace's files to an earlier version, as a new commit."""
 
 from owd_core.data.sources import Source
 from owd_core.errors import OwdError
-from owd_flows.tracking import publishing
-from owd_flows.tracking.registry import Registry
-from owd_flows.tracking.runs import Tracker, mlflow_errors
-from owd_flows.workspace import STATE_FILES, Workspace, preparation, sources, storage, versions
+from owd_flows.workspace import STATE_FILES, Workspace, git, sources, storage
 from owd_flows.workspace.versions import Version
 
 DERIVED = ("dvc.lock", "code.yaml")
-"""A run that was cut short changes these. They hold nobody's work: DVC's run cache keeps its results."""
+"""The files that an interrupted run changes. They hold nobody's work: DVC's run cache keeps its results."""
 
 
-def roll_back(workspace: Workspace, version: Version) -> list[Source]:
-    """Restore data, parameters, outputs and the alias. Returns the sources that are now paused."""
-    with workspace.locked(), mlflow_errors():
-        if edited := [file for file in workspace.uncommitted(*STATE_FILES) if file not in DERIVED]:
-            raise OwdError(
-                f"There are uncommitted changes to {', '.join(edited)}, which a rollback would discard. "
-                "Make them a version with `owd run`, or keep them with `git commit -a`."
-            )
-        storage.restore_data(workspace)
-        registry = Registry(workspace)
-        registry.holder()  # if MLflow cannot be reached, nothing has been touched yet
-        name = workspace.name
-        try:
-            _restore(workspace, version.commit)
-        except BaseException:
-            _restore(workspace, "HEAD")
-            raise
-        workspace.write_manifest(name, workspace.manifest()["sources"])
-        paused = sources.pause_changed(workspace)
-        workspace.commit(f"Roll back to version {version.version}", *STATE_FILES)
-        publishing.record(workspace, Tracker(workspace, versions.inputs_digest(workspace)))
-        registry.decide(version, True, "restored by a rollback")
-        preparation.mark_published(workspace, version)
-        return paused
+def restore(workspace: Workspace, version: Version) -> list[Source]:
+    """Restore data, parameters and outputs. Returns the sources that are now paused."""
+    if edited := [file for file in git.uncommitted(workspace, *STATE_FILES) if file not in DERIVED]:
+        raise OwdError(
+            f"There are uncommitted changes to {', '.join(edited)}, which a rollback would discard. "
+            "Make them a version with `owd run`, or keep them with `git commit -a`."
+        )
+    storage.restore_data(workspace)
+    name = workspace.name
+    try:
+        _check_out(workspace, version.commit)
+    except BaseException:
+        _check_out(workspace, "HEAD")
+        raise
+    workspace.write_manifest(name, workspace.manifest()["sources"])
+    paused = sources.pause_changed(workspace)
+    git.commit(workspace, f"Roll back to version {version.version}", *STATE_FILES)
+    return paused
 
 
-def _restore(workspace: Workspace, commit: str) -> None:
-    workspace.git("restore", f"--source={commit}", "--staged", "--worktree", "--", *STATE_FILES)
+def _check_out(workspace: Workspace, commit: str) -> None:
+    git.run(workspace, "restore", f"--source={commit}", "--staged", "--worktree", "--", *STATE_FILES)
     storage.checkout(workspace, force=True)

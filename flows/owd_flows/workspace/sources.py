@@ -13,7 +13,7 @@ from owd_flows.workspace import MANIFEST, ROLES, Workspace, storage
 
 
 @dataclass(frozen=True)
-class Followed:
+class FollowedSource:
     source: Source
     fingerprint: str  # of the source's files when they were last copied
     paused: bool = False
@@ -42,11 +42,11 @@ def describe(source: Source) -> str:
     return f"{source.role} {source.path}" + (f" --split {source.split}" if source.split else "")
 
 
-def followed(workspace: Workspace) -> list[Followed]:
-    return [Followed.parse(entry) for entry in workspace.manifest()["sources"]]
+def followed(workspace: Workspace) -> list[FollowedSource]:
+    return [FollowedSource.parse(entry) for entry in workspace.manifest()["sources"]]
 
 
-def _save(workspace: Workspace, sources: Iterable[Followed]) -> None:
+def _save(workspace: Workspace, sources: Iterable[FollowedSource]) -> None:
     workspace.write_manifest(workspace.name, [each.entry() for each in sources])
 
 
@@ -56,7 +56,7 @@ def add(workspace: Workspace, source: Source) -> Summary:
         storage.restore_data(workspace)
         sources = {(each.source.role, each.source.key): each for each in followed(workspace)}
         # Taken first, so that a file that arrives during the copy is picked up by the next run.
-        sources[source.role, source.key] = Followed(source, fingerprint(source))
+        sources[source.role, source.key] = FollowedSource(source, fingerprint(source))
         summary = snapshot(source, workspace.root, TerminalProgress())
         storage.track(workspace, [source.role])
         _save(workspace, sources.values())
@@ -103,7 +103,7 @@ def sync(workspace: Workspace, scheduled: bool) -> None:
 def pause_changed(workspace: Workspace) -> list[Source]:
     """Stop following the sources that no longer match their copies. Returns all that are paused."""
 
-    def differs(each: Followed) -> bool:
+    def differs(each: FollowedSource) -> bool:
         try:
             return fingerprint(each.source) != each.fingerprint
         except OwdError:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from owd_core.errors import OwdError
-from owd_flows.workspace import FORMAT, INPUT_FILES, MANIFEST, STATE_FILES, Workspace, check_format, storage
+from owd_flows.workspace import FORMAT, INPUT_FILES, MANIFEST, STATE_FILES, Workspace, check_format, git, storage
 from owd_flows.workspace.parameters import flatten
 
 RECORD = "version.json"
@@ -50,11 +50,13 @@ def _parse(text: str) -> dict[str, Any]:
 
 
 def history(workspace: Workspace) -> list[Version]:
-    """Oldest first. A rollback commits an earlier record again, and is not a version of its own."""
+    """The versions, oldest first. A rollback commits an earlier record again, and is not a version of its own."""
     versions: dict[int, Version] = {}
-    for line in workspace.git("log", "--reverse", "--diff-filter=AM", "--format=%H %cI", "--", RECORD).splitlines():
+    for line in git.run(
+        workspace, "log", "--reverse", "--diff-filter=AM", "--format=%H %cI", "--", RECORD
+    ).splitlines():
         commit, date = line.split()
-        record = _parse(workspace.git("show", f"{commit}:{RECORD}"))
+        record = _parse(git.run(workspace, "show", f"{commit}:{RECORD}"))
         versions.setdefault(record["version"], Version(**record, commit=commit, date=date))
     return list(versions.values())
 
@@ -68,7 +70,7 @@ def numbered(workspace: Workspace, number: int) -> Version:
 
 def current(workspace: Workspace) -> Version | None:
     """The version that the last commit holds: the newest, unless it was rolled back."""
-    text = workspace.git("show", f"HEAD:{RECORD}", check=False)
+    text = git.run(workspace, "show", f"HEAD:{RECORD}", check=False)
     return numbered(workspace, _parse(text)["version"]) if text else None
 
 
@@ -90,21 +92,21 @@ def commit_version(workspace: Workspace, mlflow_run: str) -> Version:
         number, mlflow_run, _state(workspace), data, _changes(workspace, data), read_metrics(workspace)
     )
     workspace.write(RECORD, json.dumps({"format": FORMAT, **asdict(record)}, indent=2) + "\n")
-    workspace.commit("\n".join([f"Version {number}", "", *record.changes]), *STATE_FILES, ".dvc/config")
+    git.commit(workspace, "\n".join([f"Version {number}", "", *record.changes]), *STATE_FILES, ".dvc/config")
     return numbered(workspace, number)
 
 
 def commit_settings(workspace: Workspace) -> None:
     """Commit edits that change no result, such as a comment, a remote or the promotion tolerance."""
-    workspace.commit("Update settings", *INPUT_FILES, MANIFEST, "dvc.lock", ".dvc/config")
+    git.commit(workspace, "Update settings", *INPUT_FILES, MANIFEST, "dvc.lock", ".dvc/config")
 
 
 def _changes(workspace: Workspace, data: dict[str, str]) -> list[str]:
     parent = current(workspace)
-    base = parent.commit if parent else workspace.git("rev-list", "--max-parents=0", "HEAD").split()[0]
+    base = parent.commit if parent else git.run(workspace, "rev-list", "--max-parents=0", "HEAD").split()[0]
 
     def then_and_now(file: str) -> tuple[Any, Any]:
-        return yaml.safe_load(workspace.git("show", f"{base}:{file}")), workspace.read(file)
+        return yaml.safe_load(git.run(workspace, "show", f"{base}:{file}")), workspace.read(file)
 
     old, new = (
         {(each["role"], each["path"], each.get("split")): each for each in manifest["sources"]}

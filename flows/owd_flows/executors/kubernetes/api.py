@@ -22,7 +22,7 @@ class UnreachableError(OwdError):
     """The cluster did not answer. Its Jobs may be running still, so a later attempt can attach to them."""
 
 
-class Namespace:
+class KubernetesApi:
     def __init__(self, cluster: Cluster) -> None:
         from kubernetes import client, config  # slow to import, and pods have no use for it
 
@@ -46,7 +46,7 @@ class Namespace:
         self._refusal = client.ApiException
 
     def create(self, job: Manifest) -> bool:
-        """False if a Job of that name is there already."""
+        """Create a Job. False if one of that name is there already."""
         return self._call(self._batch.create_namespaced_job, unless=409, body=job) is not None
 
     def jobs(self, labels: dict[str, str]) -> list[Manifest]:
@@ -60,7 +60,7 @@ class Namespace:
         return [event["message"] for event in self._list(self._core.list_namespaced_event, field_selector=selector)]
 
     def log(self, pod: str) -> Iterator[bytes]:
-        """Lines that each begin with their time, until the pod ends or the connection does."""
+        """A pod's log lines, which each begin with their time, until the pod ends or the connection does."""
         try:
             response: Any = self._core.read_namespaced_pod_log(
                 pod, self.name, follow=True, timestamps=True, _preload_content=False

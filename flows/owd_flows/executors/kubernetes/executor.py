@@ -12,7 +12,7 @@ from owd_core.errors import EXIT_REFUSED, OwdError
 from owd_core.params import Params
 from owd_core.progress import Progress
 from owd_core.stages.context import SHARDED
-from owd_flows.executors.kubernetes.api import Namespace, UnreachableError
+from owd_flows.executors.kubernetes.api import KubernetesApi, UnreachableError
 from owd_flows.executors.kubernetes.manifests import plan, pod_user
 from owd_flows.executors.kubernetes.settings import Cluster, Resources
 from owd_flows.executors.kubernetes.watch import CrashError, RefusedError, wait_for
@@ -38,7 +38,7 @@ def run_stage(cluster: Cluster, workspace: Path, stage: str, role: str = "") -> 
 
 def remove_jobs(cluster: Cluster, workspace: Path) -> None:
     """Remove the workspace's Jobs, and wait until their pods are gone."""
-    Namespace(cluster).remove(owner_labels(workspace.resolve()))
+    KubernetesApi(cluster).remove(owner_labels(workspace.resolve()))
 
 
 def _run(cluster: Cluster, work: Work) -> None:
@@ -47,21 +47,21 @@ def _run(cluster: Cluster, work: Work) -> None:
         cluster.check_shares(folder)
     params = Params.load(work.workspace / "params.yaml")
     planned = plan(cluster, work, _resources(cluster, work, params))
-    namespace = Namespace(cluster)
+    api = KubernetesApi(cluster)
     _open_to_pods(work, cache)
-    namespace.remove(work.labels, keep=frozenset(job["metadata"]["name"] for job in planned.jobs))
+    api.remove(work.labels, keep=frozenset(job["metadata"]["name"] for job in planned.jobs))
     try:
         # A draft with no Job behind it is finished work, whose Job expired before a driver came back.
-        for job in planned.jobs if namespace.jobs(work.labels) or not planned.draft.exists() else []:
+        for job in planned.jobs if api.jobs(work.labels) or not planned.draft.exists() else []:
             name = job["metadata"]["name"]
-            print("Submitted" if namespace.create(job) else "Attached to", "the Job", name, flush=True)
-            wait_for(name, namespace, cluster, work)
+            print("Submitted" if api.create(job) else "Attached to", "the Job", name, flush=True)
+            wait_for(name, api, cluster, work)
     except UnreachableError:
         raise
     except (OwdError, KeyboardInterrupt):
-        namespace.remove(work.labels)
+        api.remove(work.labels)
         raise
-    namespace.remove(work.labels)
+    api.remove(work.labels)
     if not planned.draft.exists():
         raise OwdError(
             f"The Job finished, but its output is not in {planned.draft}. "

@@ -3,15 +3,15 @@
 import sys
 from threading import Thread
 
-from owd_flows.executors.kubernetes.api import Namespace
+from owd_flows.executors.kubernetes.api import KubernetesApi
 from owd_flows.executors.kubernetes.manifests import Manifest
 
 SECONDS_TO_DRAIN = 10
 
 
 class Logs:
-    def __init__(self, namespace: Namespace) -> None:
-        self._namespace = namespace
+    def __init__(self, api: KubernetesApi) -> None:
+        self._api = api
         self._readers: dict[str, Thread] = {}
         self._latest: dict[str, bytes] = {}
 
@@ -30,7 +30,7 @@ class Logs:
 
     def _copy(self, pod: str) -> None:
         seen = self._latest.get(pod, b"")
-        for line in self._namespace.log(pod):
+        for line in self._api.log(pod):
             stamp, _, text = line.partition(b" ")  # of fixed width, so that stamps sort as bytes
             if stamp > seen:
                 self._latest[pod] = stamp

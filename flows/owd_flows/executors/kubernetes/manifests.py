@@ -17,7 +17,7 @@ SECONDS_KEPT = 7 * 24 * 3600  # a finished Job that no driver came back for
 
 
 @dataclass(frozen=True)
-class Plan:
+class JobPlan:
     jobs: list[Manifest]  # to run in turn
     draft: Path  # where the last one leaves the output
 
@@ -27,7 +27,7 @@ def pod_user() -> tuple[int, int]:
     return (os.getuid(), os.getgid()) if os.getuid() else (IMAGE_USER, IMAGE_USER)
 
 
-def plan(cluster: Cluster, work: Work, resources: Resources) -> Plan:
+def plan(cluster: Cluster, work: Work, resources: Resources) -> JobPlan:
     code, inputs = stage_digest(work.stage), work.inputs_digest()
     draft = work.drafts / digest(code, inputs)
     command = ["python", "-m", "owd_flows.executors.kubernetes.pod", work.stage, work.role]
@@ -38,11 +38,11 @@ def plan(cluster: Cluster, work: Work, resources: Resources) -> Plan:
     if resources.shards > 1:
         shard = [*command, "--shard", "$(JOB_COMPLETION_INDEX)", str(resources.shards)]
         jobs.insert(0, _job(cluster, work, resources, shard, pods=resources.shards))
-    return Plan(jobs, draft)
+    return JobPlan(jobs, draft)
 
 
 def _job(cluster: Cluster, work: Work, resources: Resources, command: list[str], pods: int) -> Manifest:
-    """Named by all that it holds: the same work meets the same Job, and other work never does."""
+    """A Job, named by all that it holds: the same work meets the same Job, and other work never does."""
     spec = {
         "completionMode": "Indexed",
         "completions": pods,

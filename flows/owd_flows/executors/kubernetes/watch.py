@@ -5,7 +5,7 @@ import signal
 import time
 
 from owd_core.errors import EXIT_REFUSED, OwdError
-from owd_flows.executors.kubernetes.api import Namespace
+from owd_flows.executors.kubernetes.api import KubernetesApi
 from owd_flows.executors.kubernetes.logs import Logs
 from owd_flows.executors.kubernetes.manifests import Manifest
 from owd_flows.executors.kubernetes.settings import Cluster
@@ -24,14 +24,14 @@ class RefusedError(OwdError):
     """The stage refused its input, and has itself reported why."""
 
 
-def wait_for(name: str, namespace: Namespace, cluster: Cluster, work: Work) -> None:
-    logs = Logs(namespace)
+def wait_for(name: str, api: KubernetesApi, cluster: Cluster, work: Work) -> None:
+    logs = Logs(api)
     began = last_active = time.monotonic()
     while True:
-        job = next((job for job in namespace.jobs(work.labels) if job["metadata"]["name"] == name), None)
+        job = next((job for job in api.jobs(work.labels) if job["metadata"]["name"] == name), None)
         if job is None or "deletionTimestamp" in job["metadata"]:
             raise OwdError(f"The Job {name} was deleted while it ran. Run again to resume.")
-        neighbours = namespace.pods(owner_labels(work.workspace))
+        neighbours = api.pods(owner_labels(work.workspace))
         pods = [pod for pod in neighbours if pod["metadata"]["labels"][JOB_LABEL] == name]
         logs.follow(pods)
         if _condition(job, "Complete"):
@@ -50,7 +50,7 @@ def wait_for(name: str, namespace: Namespace, cluster: Cluster, work: Work) -> N
         _check_image(pods, cluster.image, overdue)
         if overdue:
             raise OwdError(
-                f"No pod of {name} started in {cluster.start_timeout} s: {_obstacle(namespace, job, pods)}\n"
+                f"No pod of {name} started in {cluster.start_timeout} s: {_obstacle(api, job, pods)}\n"
                 f"Check what the cluster file asks for {work.stage}, or raise its `start_timeout`."
             )
         time.sleep(min(0.3 + (now - began) / 60, 5))
@@ -67,14 +67,14 @@ def _state(pod: Manifest, kind: str) -> Manifest:
     return next((dict(each["state"].get(kind, {})) for each in containers if each["name"] == "stage"), {})
 
 
-def _fell_over(pod: Manifest) -> bool:
-    """Failed of itself, rather than by being evicted or deleted."""
+def _crashed(pod: Manifest) -> bool:
+    """Whether a pod failed of itself, rather than by being evicted or deleted."""
     stopped = _condition(pod, "DisruptionTarget") or "deletionTimestamp" in pod["metadata"]
     return pod["status"]["phase"] == "Failed" and not stopped
 
 
 def _check_memory(pods: list[Manifest], work: Work) -> None:
-    for pod in filter(_fell_over, pods):
+    for pod in filter(_crashed, pods):
         end = _state(pod, "terminated")
         # Runtimes do not always give the reason, and nothing else sends a pod SIGKILL unannounced.
         if end.get("reason") == "OOMKilled" or end.get("exitCode") == 128 + signal.SIGKILL:
@@ -86,7 +86,7 @@ def _check_memory(pods: list[Manifest], work: Work) -> None:
 
 
 def _check_image(pods: list[Manifest], image: str, overdue: bool) -> None:
-    """A registry that only stumbled has until the pod is overdue."""
+    """Refuse an image that cannot be pulled. A registry that only stumbled has until the pod is overdue."""
     for waiting in (_state(pod, "waiting") for pod in pods):
         cause = f"{waiting.get('reason')}: {waiting.get('message')}"
         if waiting.get("reason") in PULL_FAULTS and (overdue or HOPELESS_PULL.search(cause)):
@@ -97,7 +97,7 @@ def _check_image(pods: list[Manifest], image: str, overdue: bool) -> None:
 
 
 def _failure(name: str, pods: list[Manifest], condition: Manifest) -> OwdError:
-    ends = [end for pod in pods if _fell_over(pod) and (end := _state(pod, "terminated"))]
+    ends = [end for pod in pods if _crashed(pod) and (end := _state(pod, "terminated"))]
     if not ends:
         return CrashError(f"The Job {name} failed: {condition['message']}")
     if any(end["exitCode"] == EXIT_REFUSED for end in ends):
@@ -107,9 +107,9 @@ def _failure(name: str, pods: list[Manifest], condition: Manifest) -> OwdError:
     return CrashError(f"The Job {name} failed {len(ends)} times, last with exit code {end['exitCode']}:\n{words}")
 
 
-def _obstacle(namespace: Namespace, job: Manifest, pods: list[Manifest]) -> str:
+def _obstacle(api: KubernetesApi, job: Manifest, pods: list[Manifest]) -> str:
     """The scheduler's word, or else the last warning: a volume, a secret, a quota or a policy."""
     pod = next((pod for pod in pods if pod["status"]["phase"] == "Pending"), None)
     if pod and (unscheduled := _condition(pod, "PodScheduled", "False")):
         return f"it is unschedulable. {unscheduled.get('message', '')}"
-    return (namespace.warnings(pod or job) or ["Kubernetes gives no reason."])[-1]
+    return (api.warnings(pod or job) or ["Kubernetes gives no reason."])[-1]

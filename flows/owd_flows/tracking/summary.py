@@ -1,24 +1,8 @@
-"""The closing lines of a run."""
-
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+"""The closing lines of a run: its version's metrics, and the promotion gate's decision."""
 
 from owd_flows.console import headline, percent, say, table
-from owd_flows.executors.local import Outcome
+from owd_flows.tracking.promotion import Decision
 from owd_flows.workspace.versions import Version
-
-if TYPE_CHECKING:
-    from owd_flows.tracking.promotion import Decision
-
-
-def show_stages(outcomes: Sequence[Outcome]) -> None:
-    worked = [each for each in outcomes if each.how != "up to date"]
-    if worked:
-        rows = [(each.stage, each.how, f"{each.seconds:.1f}") for each in worked]
-        total = ("all", "", f"{sum(each.seconds for each in worked):.1f}")
-        table(["stage", "", "seconds"], [*rows, total], figures=["seconds"])
-    if idle := len(outcomes) - len(worked):
-        say(f"{idle} of {len(outcomes)} stages were up to date.")
 
 
 def show_version(version: Version) -> None:
@@ -33,7 +17,7 @@ def show_version(version: Version) -> None:
         say("There are no metrics, as there are no `val` boxes. Add some with `owd add val PATH`.")
 
 
-def show_decision(version: Version, decision: "Decision | None") -> str:
+def show_decision(version: Version, decision: Decision | None) -> str:
     """Print what became of a version, and return the same words for the log."""
     number = version.version
     if decision is None:

@@ -14,8 +14,15 @@ from contextlib import contextmanager
 from http.client import HTTPConnection
 
 from owd_core.errors import OwdError
-from owd_flows.cli.servers import HOST, prefect_home
 from owd_flows.workspace import Workspace
+
+HOST = "127.0.0.1"
+
+
+def prefect_home(workspace: Workspace) -> dict[str, str]:
+    """The settings that keep Prefect's records in the workspace."""
+    workspace.private("prefect").mkdir(exist_ok=True)
+    return {"PREFECT_HOME": str(workspace.private("prefect"))}
 
 
 @contextmanager
