@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torchvision.ops import box_iou
 
 CENTRE_SPREAD = 0.25  # of the box's side: the standard deviation of centre-weighted pooling
 SMALLER_AREA, OTHER_OBJECT_IOU, CLAIM = 0.7, 0.5, 0.9
@@ -29,14 +30,15 @@ def area(boxes: Tensor) -> Tensor:
 
 
 def intersection(a: Tensor, b: Tensor) -> Tensor:
-    """Of corresponding boxes; `a` and `b` broadcast."""
+    """The area that corresponding boxes share; `a` and `b` broadcast."""
     overlap = (torch.minimum(a[..., 2:], b[..., 2:]) - torch.maximum(a[..., :2], b[..., :2])).clamp(min=0)
     return overlap[..., 0] * overlap[..., 1]
 
 
 def iou(a: Tensor, b: Tensor) -> Tensor:
-    shared = intersection(a, b)
-    return shared / (area(a) + area(b) - shared)
+    """[..., n, m] for boxes [..., n, 4] and [..., m, 4]; 0 between two of no area, as padding is."""
+    overlaps: Tensor = box_iou(a, b)
+    return overlaps.nan_to_num(0)
 
 
 def coverage(boxes: Tensor, h: int, w: int) -> tuple[Tensor, Tensor]:
@@ -60,14 +62,14 @@ def pool(grid: Tensor, boxes: Tensor, centred: bool = False) -> Tensor:
 def pool_unclaimed(grid: Tensor, boxes: Tensor, sure: Tensor) -> Tensor:
     """As centred `pool`, for one image, less the cells of smaller boxes that are `sure` [n]: a sofa less its cat."""
     rows, columns = coverage(boxes, *grid.shape[:2])
-    smaller = (area(boxes) < SMALLER_AREA * area(boxes)[:, None]) & (iou(boxes[:, None], boxes) < OTHER_OBJECT_IOU)
+    smaller = (area(boxes) < SMALLER_AREA * area(boxes)[:, None]) & (iou(boxes, boxes) < OTHER_OBJECT_IOU)
     claimed = (smaller & sure).float() @ (rows[:, :, None] * columns[:, None]).flatten(1)
     shares = _shares(grid, boxes, centred=True) * (1 - CLAIM * claimed.clamp(max=1))
     return (shares / shares.sum(1, keepdim=True).clamp(min=1e-9)).to(grid.dtype) @ grid.flatten(0, 1)
 
 
 def _shares(grid: Tensor, boxes: Tensor, centred: bool) -> Tensor:
-    """Of each cell in each box's mean, [..., n, h * w]."""
+    """The weight of each cell in each box's mean, [..., n, h * w]."""
     h, w = grid.shape[-3:-1]
     if centred:
         middle, spread = centres(boxes), CENTRE_SPREAD * sides(boxes)

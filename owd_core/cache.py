@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,9 +52,9 @@ def _size(folder: Path) -> int:
 
 
 class Cache:
-    """Shelves of entries under one size cap.
+    """Namespaces of entries under one size cap.
 
-    When it is full, the shelves that have gone unused longest make room. Those that this process uses stay,
+    When it is full, the namespaces that have gone unused longest make room. Those that this process uses stay,
     and what does not fit is not stored: for passes over more data than fits, that keeps a fixed share of
     hits, where evicting the oldest entry would leave none.
     """
@@ -69,7 +69,7 @@ class Cache:
         self._sizes: dict[Path, int] = {}
         self._uncounted = float("inf")
 
-    def shelf(self, kind: str, *key: object) -> "Namespace":
+    def namespace(self, kind: str, *key: object) -> "Namespace":
         """`key` is everything besides the image that shapes this kind of result."""
         folder = self.folder / f"{kind}-{digest(*key)}"
         folder.mkdir(parents=True, exist_ok=True)
@@ -80,15 +80,15 @@ class Cache:
 
     def admit(self, folder: Path, size: int) -> bool:
         if self._uncounted > RECOUNT_SHARE * self.cap:
-            self._sizes = {shelf: _size(shelf) for shelf in self.folder.iterdir() if shelf.is_dir()}
+            self._sizes = {each: _size(each) for each in self.folder.iterdir() if each.is_dir()}
             self._uncounted = 0
         if folder.name.startswith(GRIDS) and self._sizes.get(folder, 0) + size > GRIDS_SHARE * self.cap:
             return False
         while sum(self._sizes.values()) + size > self.cap:
-            idle = [shelf for shelf in self._sizes if shelf not in self._in_use and shelf.exists()]
+            idle = [each for each in self._sizes if each not in self._in_use and each.exists()]
             if not idle:
                 return False
-            oldest = min(idle, key=lambda shelf: shelf.stat().st_mtime)
+            oldest = min(idle, key=lambda each: each.stat().st_mtime)
             shutil.rmtree(oldest, ignore_errors=True)
             del self._sizes[oldest]
         self._sizes[folder] = self._sizes.get(folder, 0) + size
@@ -97,6 +97,8 @@ class Cache:
 
 
 class Namespace:
+    """Entries of one kind, made by the same code and settings."""
+
     def __init__(self, cache: Cache, folder: Path) -> None:
         self.cache, self.folder = cache, folder
         self.full = False  # whether the last entry was turned away, so that filling ahead is wasted
@@ -111,15 +113,22 @@ class Namespace:
         except (FileNotFoundError, SafetensorError):
             return None
 
+    def get_or_compute(self, name: str, compute: Callable[[], Arrays], only: str | None = None) -> Arrays:
+        """The entry, made and stored if it is missing. With `only`, its other arrays need not be read."""
+        arrays = self.get(name, only)
+        if arrays is None:
+            self.put(name, arrays := compute())
+        return arrays
+
     def put(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         data = save({key: np.require(value, requirements="C") for key, value in arrays.items()})
         self.full = not self.cache.admit(self.folder, len(data))
         if not self.full:
-            draft = self.folder / f".{uuid.uuid4().hex}"
+            temporary = self.folder / f".{uuid.uuid4().hex}"
             with suppress(FileNotFoundError):  # the cache may be deleted under a running stage
                 self.folder.mkdir(parents=True, exist_ok=True)
-                draft.write_bytes(data)
-                draft.replace(self.folder / name)
+                temporary.write_bytes(data)
+                temporary.replace(self.folder / name)
 
     def clear(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

@@ -51,16 +51,16 @@ class Caption(Section):
     max_names: PositiveInt
 
 
-class Patches(Section):
+class PatchesSection(Section):
     model: str
     cells: Annotated[int, Field(ge=16, le=16384)]
 
 
-class Embedder(Section):
+class EmbedderSection(Section):
     model: str
 
 
-class Proposals(Section):
+class ProposalsSection(Section):
     pretrained: str | None
     selective_search: bool | Literal["auto"]
     keep: PositiveInt
@@ -134,9 +134,9 @@ class Params(Section):
     ingest: Ingest
     split: Split
     caption: Caption
-    patches: Patches
-    embedder: Embedder
-    proposals: Proposals
+    patches: PatchesSection
+    embedder: EmbedderSection
+    proposals: ProposalsSection
     align: Align
     propose: Schedule
     mine: Mine

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
@@ -33,6 +33,9 @@ class Aligner(nn.Module):
         aligner = Aligner(features, words, fused="fusion.match.weight" in state)
         aligner.load_state_dict(state)
         return aligner.to(device()).eval().requires_grad_(False)
+
+    def save(self, file: Path) -> None:
+        save_file({name: tensor.cpu() for name, tensor in self.state_dict().items()}, file)
 
     def caption_losses(self, cells: Tensor, captions: Sequence[Sequence[int]], table: Tensor) -> dict[str, Tensor]:
         """`cells` [b, r, d] are what spatial dropout left, and `captions` holds rows of the word vectors `table`."""

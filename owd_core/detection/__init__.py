@@ -1,1 +1,1 @@
-"""The detectors, their losses and the training loop."""
+"""Two kinds of network behind one interface, with their post-processing and calibration."""

@@ -1,14 +1,21 @@
-"""What the training loop and `Detector` ask of a detector's network."""
+"""What training and `Detector` ask of a network, whichever kind it is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from PIL.Image import Image
+import torch
+from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from owd_core.memory.priors import Priors
+from owd_core.alignment.v2l import V2L
+from owd_core.detection.settings import NetworkSettings, RegionSettings
+from owd_core.errors import OwdError
+from owd_core.features.extractor import ImageFeatures
+from owd_core.memory.entries import Entries
 from owd_core.pretrained.roles import Proposals
+from owd_core.pretrained.runtime import device
 
 
 @dataclass(frozen=True)
@@ -17,21 +24,8 @@ class Classes:
 
     phrases: tuple[str, ...]  # [c] as a text model should read them
     words: Tensor  # [c, e] in the word space of V2L
-    taught: Tensor | None = None  # [c] those with a training box, true or mined; None: class scores are not trained
-    shown: Tensor | None = None  # [c] those whose prototype is made of examples alone
-
-
-@dataclass(frozen=True)
-class ImageFeatures:
-    """One image, as the frozen models and the memory see it. Tensors are on the device."""
-
-    size: tuple[int, int]  # width and height
-    image: Callable[[], Image]  # decodes it, for a network that reads pixels
-    grid: Tensor  # [h, w, d] whitened patch features, covering the whole image
-    detail: Tensor  # [h, w, d] from an early layer
-    proposals: Proposals
-    prototypes: Tensor  # [c, d] what the memory recalls of each class here; zero where it has nothing
-    priors: Priors
+    seen: Tensor | None = None  # [c] those with a training box, true or mined; None: class scores are not trained
+    few_shot: Tensor | None = None  # [c] those whose prototype is made of examples alone
 
 
 @dataclass(frozen=True)
@@ -46,22 +40,56 @@ class Target:
 class Scored:
     boxes: Tensor  # [q, 4] xyxy in pixels
     scores: Tensor  # [q, c] from 0 to 1
-    borrowed: int = 0  # how many of the last rows are a pretrained proposer's boxes, as it gave them
+    external: int = 0  # how many of the last rows are a pretrained proposer's boxes, as it gave them
 
 
 class Network(nn.Module, ABC):
     """Its parameters that require gradients are trained; `stored()` is saved with the model."""
 
-    overlap: float  # of two boxes of a class with a higher IoU, the weaker is dropped; 1 keeps all
-    competitive = False  # whether a class's score depends on which other classes are being looked for
+    competitive: bool  # whether a class's score depends on which other classes are being looked for
+    pretrained: bool  # whether it comes with its own backbone and weights, rather than learning on stored features
+    background_weight = 0.0  # in the class loss, for a network that has a background class
+
+    @staticmethod
+    def build(settings: NetworkSettings, v2l: V2L) -> "Network":
+        if isinstance(settings, RegionSettings):
+            from owd_core.detection.region.network import RegionNetwork
+
+            return RegionNetwork(settings, v2l).to(device()).eval()
+        from owd_core.detection.grounding_dino.network import GroundingDinoNetwork
+
+        return GroundingDinoNetwork(settings).to(device()).eval()
 
     @abstractmethod
-    def loss(self, views: Sequence[ImageFeatures], targets: Sequence[Target], classes: Classes) -> dict[str, Tensor]:
+    def loss(self, images: Sequence[ImageFeatures], targets: Sequence[Target], classes: Classes) -> dict[str, Tensor]:
         """Named terms, each a mean over the batch. Their sum is minimised."""
 
     @abstractmethod
-    def score(self, view: ImageFeatures, classes: Classes) -> Scored: ...
+    def score(self, image: ImageFeatures, classes: Classes) -> Scored: ...
+
+    def propose(self, image: ImageFeatures) -> Proposals:
+        """Class-agnostic boxes for mining, besides the pretrained proposer's."""
+        return Proposals.none()
+
+    def imprints(self, words: Tensor, trained: Entries, examples: Entries) -> Tensor:
+        """What to add to each word vector [c, e], so that it suits its examples."""
+        return torch.zeros_like(words)
+
+    def mark_trained(self) -> None:
+        """Called after training on at least one batch."""
+
+    def warm_start(self, file: Path) -> None:
+        """Take up the weights that `propose` trained, if they are of use to this network."""
 
     def stored(self) -> dict[str, Tensor]:
-        """The tensors that a newly built network lacks. They are loaded with `strict=False`."""
+        """The tensors that a newly built network lacks."""
         return self.state_dict()
+
+    def save(self, file: Path) -> None:
+        save_file({name: tensor.detach().cpu().contiguous().clone() for name, tensor in self.stored().items()}, file)
+
+    def load(self, file: Path) -> None:
+        tensors = load_file(file)
+        if {name: each.shape for name, each in tensors.items()} != {k: v.shape for k, v in self.stored().items()}:
+            raise OwdError(f"{file} does not hold this model's weights. Make it again with `owd run`.")
+        self.load_state_dict(tensors, strict=False)

@@ -2,63 +2,95 @@
 
 import json
 import shutil
-from dataclasses import astuple, dataclass, replace
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct, structs
 
 from owd_core.data.records import Category
+from owd_core.detection.settings import GroundingDinoSettings, NetworkSettings, PostProcessing, network_settings
 from owd_core.errors import OwdError
+from owd_core.memory.settings import MemorySettings
 from owd_core.params import Params
 from owd_core.pretrained import weights
+from owd_core.pretrained.loading import Backbones
 
-FORMAT = 1
-MANIFEST, ALIGNER, CLASSES, MEMORY = ("model.json", "aligner.safetensors", "classes.safetensors", "memory.safetensors")
-BACKBONES = "backbones"
+FORMAT = 2
+CONFIG, ALIGNER, NETWORK = "model.json", "aligner.safetensors", "network.safetensors"
+CLASSES, MEMORY, BACKBONES = "classes.safetensors", "memory.safetensors", "backbones"
 
 
-@dataclass(frozen=True)
-class Manifest:
-    params: Params
+class ModelConfig(Struct, frozen=True):
+    """What detection reads of a model besides its tensors. Nothing that only shaped its training is here."""
+
+    backbones: Backbones
+    network: NetworkSettings
+    memory: MemorySettings
+    postprocessing: PostProcessing
     categories: tuple[Category, ...]
-    threshold: float
-    reliance: float  # on the pretrained proposer's boxes; both are chosen on the held-back slice
-
-    def save(self, folder: Path) -> None:
-        # What only helped to train is left out: detecting should not load it, and an address may hold a password.
-        unused = ["memory.uri", "mine.matcher"]
-        if self.params.train.pretrained:
-            unused.append("proposals.pretrained")
-        tree = {
-            "format": FORMAT,
-            "threshold": self.threshold,
-            "reliance": self.reliance,
-            "params": self.params.changed(dict.fromkeys(unused)).model_dump(mode="json"),
-            "terms": [*map(astuple, self.categories)],
-        }
-        (folder / MANIFEST).write_text(json.dumps(tree, indent=1, ensure_ascii=False), encoding="utf-8")
+    threshold: float = 0.3  # chosen on the held-back slice, where there is one
 
     @staticmethod
-    def load(folder: Path) -> "Manifest":
+    def of(params: Params, categories: tuple[Category, ...]) -> "ModelConfig":
+        backbones = Backbones.of(params.changed({"proposals.pretrained": None}) if params.train.pretrained else params)
+        postprocessing = PostProcessing(params.predict.max_detections)
+        return ModelConfig(backbones, network_settings(params), MemorySettings.of(params), postprocessing, categories)
+
+    def with_references(self, rewrite: Callable[[str, str], str]) -> "ModelConfig":
+        """With each reference to pretrained weights replaced by `rewrite(role, reference)`."""
+        roles = ("patches", "embedder", "words", "caption", "proposals")
+        changes = {role: rewrite(role, reference) for role in roles if (reference := getattr(self.backbones, role))}
+        network = self.network
+        if isinstance(network, GroundingDinoSettings):
+            network = structs.replace(network, model=rewrite("network", network.model))
+        return structs.replace(self, backbones=structs.replace(self.backbones, **changes), network=network)
+
+    def save(self, folder: Path) -> None:
+        tree = {"format": FORMAT, **msgspec.to_builtins(self)}
+        (folder / CONFIG).write_text(json.dumps(tree, indent=1, ensure_ascii=False), encoding="utf-8")
+
+    @staticmethod
+    def load(folder: Path) -> "ModelConfig":
         try:
-            tree = json.loads((folder / MANIFEST).read_bytes())
-        except (OSError, ValueError) as error:
+            tree = json.loads((folder / CONFIG).read_bytes())
+            if tree["format"] > FORMAT:
+                raise OwdError(f"{folder} holds a model of format {tree['format']}, not {FORMAT}. Upgrade owd.")
+            config = msgspec.convert(_from_format_1(tree) if tree["format"] == 1 else tree, ModelConfig)
+        except (OSError, ValueError, KeyError, TypeError) as error:
             raise OwdError(f"{folder} is not a model folder, as `owd export` writes: {error}") from error
-        if tree.get("format") != FORMAT:
-            raise OwdError(f"{folder} holds a model of format {tree.get('format')}, not {FORMAT}. Upgrade owd.")
-        params = Params.parse(tree["params"], str(folder / MANIFEST)).with_models(
-            lambda name: str(folder.resolve() / name) if name.startswith(f"{BACKBONES}/") else name
+        return config.with_references(
+            lambda _, name: str(folder.resolve() / name) if name.startswith(f"{BACKBONES}/") else name
         )
-        categories = tuple(Category(name, tuple(synonyms), *rest) for name, synonyms, *rest in tree["terms"])
-        return Manifest(params, categories, tree["threshold"], tree["reliance"])
+
+
+def _from_format_1(tree: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 held all parameters and no architecture. A default that changes must get its old value here."""
+    params = tree["params"]
+    memory, limit, model = params["memory"], params["predict"]["max_detections"], params["train"]["pretrained"]
+    backbones = {role: params[role]["model"] for role in ("patches", "embedder", "caption")}
+    backbones |= {"precision": params["precision"], "proposals": params["proposals"]["pretrained"]}
+    network = {"type": "grounding_dino", "model": model, "max_boxes": limit} if model else {"type": "region"}
+    return {
+        "backbones": params["caption"] | params["proposals"] | params["align"] | params["patches"] | backbones,
+        "network": network | {"prompts": memory, "selective_search": params["proposals"]["selective_search"]},
+        "memory": memory,
+        "postprocessing": {"max_detections": limit, "fusion_weight": tree["reliance"]},
+        "categories": [dict(zip(("name", "synonyms", "id", "frequency"), row, strict=True)) for row in tree["terms"]],
+        "threshold": tree["threshold"],
+    }
 
 
 def export_model(model: Path, destination: Path) -> None:
     """Copy a model together with the pretrained weights that it runs, so that it loads with no network."""
-    manifest = Manifest.load(model)
-    shutil.copytree(model, destination, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    copies = {}
-    for key, reference in manifest.params.models().items():
-        copies[key] = f"{BACKBONES}/{key.split('.')[0]}"
-        (destination / copies[key]).mkdir(parents=True, exist_ok=True)
+
+    def copy(role: str, reference: str) -> str:
+        (destination / BACKBONES / role).mkdir(parents=True, exist_ok=True)
         for file in weights.files(reference):
-            shutil.copyfile(file, destination / copies[key] / file.name)
-    replace(manifest, params=manifest.params.changed(copies)).save(destination)
+            shutil.copyfile(file, destination / BACKBONES / role / file.name)
+        return f"{BACKBONES}/{role}"
+
+    config = ModelConfig.load(model)
+    shutil.copytree(model, destination, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    config.with_references(copy).save(destination)

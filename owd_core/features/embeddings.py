@@ -1,23 +1,14 @@
-"""The output of `embed`: one row per photo, in the dataset's order, in shards that are read a row at a time."""
-
-from __future__ import annotations
+"""The small per-photo arrays that are versioned: a row per photo, in shards that are read a row at a time."""
 
 from collections.abc import Iterable
 from itertools import count, islice
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from owd_core.cache import Arrays
-
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from owd_core.params import Memory
-    from owd_core.pretrained.roles import Proposals
 
 ROWS_PER_SHARD = 4096
 
@@ -34,22 +25,8 @@ def write_embeddings(folder: Path, rows: Iterable[Arrays]) -> None:
 
 class Embeddings:
     def __init__(self, folder: Path) -> None:
-        self._shards = [safe_open(file, "pt") for file in sorted(folder.glob("*.safetensors"))]
+        self._shards = [safe_open(file, "np") for file in sorted(folder.glob("*.safetensors"))]
 
-    def _read(self, row: int, name: str) -> Tensor | None:
+    def __getitem__(self, row: int) -> Arrays:
         shard = self._shards[row // ROWS_PER_SHARD]
-        names = shard.keys()
-        return shard.get_slice(name)[row % ROWS_PER_SHARD] if name in names else None
-
-    def context(self, row: int, params: Memory) -> Tensor:
-        from owd_core.memory.entries import context_term
-
-        scene, image = self._read(row, "scene"), self._read(row, "image")
-        assert scene is not None
-        return context_term(scene, scene * 0 if image is None else image, params)
-
-    def proposals(self, row: int) -> Proposals:
-        from owd_core.pretrained.roles import Proposals
-
-        boxes, objectness = self._read(row, "boxes"), self._read(row, "objectness")
-        return Proposals.none() if boxes is None or objectness is None else Proposals(boxes, objectness)
+        return {name: shard.get_slice(name)[row % ROWS_PER_SHARD] for name in shard.keys()}  # noqa: SIM118

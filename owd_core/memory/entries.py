@@ -10,17 +10,17 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from owd_core.boxes import pool
-from owd_core.params import Memory
+from owd_core.memory.settings import MemorySettings
 
 
-def context_term(scene: Tensor, image: Tensor, params: Memory) -> Tensor:
+def context_term(scene: Tensor, image: Tensor, settings: MemorySettings) -> Tensor:
     """w_s·E_text(s) + w_g·E_img(I): the part of a key or a query that belongs to the image."""
-    return params.scene_weight * scene.float() + params.image_weight * image.float()
+    return settings.scene_weight * scene.float() + settings.image_weight * image.float()
 
 
-def make_keys(phrases: Tensor, context: Tensor, params: Memory) -> Tensor:
+def make_keys(phrases: Tensor, context: Tensor, settings: MemorySettings) -> Tensor:
     """k = Norm(w_p·E_text(t) + the context term), [n, e]."""
-    return F.normalize(params.phrase_weight * phrases + context, dim=-1)
+    return F.normalize(settings.phrase_weight * phrases + context, dim=-1)
 
 
 def make_values(grid: Tensor, boxes: Tensor) -> Tensor:

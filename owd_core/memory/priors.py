@@ -1,6 +1,6 @@
 """Dense and sparse priors: where in an image a class's prototype is seen."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -9,8 +9,7 @@ from torch import Tensor
 PEAK_RADIUS = 2  # cells; an anchor is the strongest point this far around
 
 
-@dataclass(frozen=True)
-class Priors:
+class Priors(NamedTuple):
     """The anchors of one image. Each becomes one prompt."""
 
     anchors: Tensor  # [j, 2] x and y, from 0 to 1 across the image

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from owd_core.memory.entries import Entries
-from owd_core.params import Memory
+from owd_core.memory.settings import MemorySettings
 from owd_core.pretrained.runtime import device
 
 
@@ -27,14 +27,14 @@ def prototypes(similarity: Tensor, rows: Tensor, values: Tensor, temperature: fl
 class Shortlists:
     """A class recalls only its own entries: with fewer than K it would otherwise borrow another's looks."""
 
-    def __init__(self, entries: Entries, phrases: Tensor, params: Memory) -> None:
+    def __init__(self, entries: Entries, phrases: Tensor, settings: MemorySettings) -> None:
         """`phrases` [c, e] holds E_text of the classes that the entries' labels count."""
-        self.params, self.classes = params, len(phrases)
+        self.settings, self.classes = settings, len(phrases)
         self.keys, self.values = entries.keys.to(device()).float(), entries.values.to(device()).float()
         self.photos, labels = entries.photos.to(device()), entries.labels.to(device())
         self.known, counts = labels.unique(return_counts=True)
         if len(entries):
-            class_terms = params.phrase_weight * phrases.to(device())
+            class_terms = settings.phrase_weight * phrases.to(device())
             self.class_terms = class_terms[self.known]
             self.class_scores = torch.linalg.vecdot(self.keys, class_terms[labels])
             lists = labels.argsort(stable=True).split(counts.tolist())
@@ -47,12 +47,12 @@ class Shortlists:
         if exclude is not None:
             scores = scores.masked_fill(self.photos == exclude, -torch.inf)
         listed = F.pad(scores, (0, 1), value=-torch.inf)[self.rows]
-        best, places = listed.topk(min(self.params.neighbours, listed.shape[1]))
+        best, places = listed.topk(min(self.settings.neighbours, listed.shape[1]))
         return best / (self.class_terms + context).norm(dim=1, keepdim=True), self.rows.gather(1, places).clamp(min=0)
 
     def recall(self, context: Tensor, dim: int, exclude: int | None = None) -> Tensor:
         """A prototype per class, [c, dim], for an image's context term [e], less the photo `exclude`'s boxes."""
         found = torch.zeros(self.classes, dim, device=device())
         if len(self.known):
-            found[self.known] = prototypes(*self.neighbours(context, exclude), self.values, self.params.temperature)
+            found[self.known] = prototypes(*self.neighbours(context, exclude), self.values, self.settings.temperature)
         return found

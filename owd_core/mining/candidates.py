@@ -17,7 +17,11 @@ from owd_core.memory.priors import min_max
 from owd_core.mining.activation import FLOOR, box_evidence
 from owd_core.pretrained.grad_cam import grad_cam
 from owd_core.pretrained.roles import Activations, Matcher, Proposals
-from owd_core.pretrained.runtime import upload
+from owd_core.pretrained.runtime import autocast, upload
+from owd_core.params import Mine, Precision
+from owd_core.features.extractor import ImageFeatures
+from functools import cached_property
+import numpy as np
 
 PER_MENTION, OVERLAP = 24, 0.75
 SOFTNESS = 2.0  # V2L's attention is sharp enough to mark only a face; a softer one marks the animal
@@ -43,6 +47,43 @@ def find_mentions(mentions: Mentions, captions: Sequence[str]) -> list[Mention]:
     return found
 
 
+@dataclass
+class CandidateSearch:
+    """Finds the candidates of a photo's mentions, as the arrays that `Candidates` reads."""
+
+    aligner: Aligner
+    words: Tensor  # [c, e]
+    propose: Callable[[ImageFeatures], Proposals]
+    params: Mine
+    precision: Precision
+
+    @cached_property
+    def matcher(self) -> Matcher:
+        from owd_core.pretrained.blip import BlipMatcher
+
+        assert self.params.matcher
+        return BlipMatcher(self.params.matcher, self.precision)
+
+    @torch.no_grad()
+    def __call__(self, image: ImageFeatures, mentions: Sequence[Mention]) -> Arrays:
+        grid, labels, pixels = image.grid.float(), [named.label for named in mentions], image.pixels()
+        with autocast(self.precision):
+            others = self.propose(image)
+        # A backbone finds patterns even in one flat colour.
+        if not len(image.proposals.boxes) + len(others.boxes) or np.ptp(np.asarray(pixels.convert("L"))) < 4:
+            return {}
+        if self.params.matcher:
+            activations = matcher_activations(self.matcher, pixels, mentions)
+        else:
+            activations = own_activations(self.aligner, grid, self.words[labels], self.params.attention == "fusion")
+
+        def classify(regions: Tensor) -> Tensor:
+            probabilities: Tensor = (self.words @ self.aligner.v2l(regions).T).softmax(0)[labels]
+            return probabilities
+
+        return choose_candidates(image.size, grid, image.proposals, others, activations, classify)
+
+
 def own_activations(aligner: Aligner, grid: Tensor, words: Tensor, fused: bool) -> Activations:
     """Grad-CAM of the words [m, e] on a whitened grid [h, w, d], in the model that `align` trained."""
     with torch.enable_grad():
@@ -57,9 +98,8 @@ def own_activations(aligner: Aligner, grid: Tensor, words: Tensor, fused: bool) 
     return Activations(maps, (similarity.detach().amax(1) / 4 - 1).sigmoid())
 
 
-def matcher_activations(matcher: Matcher, image: Callable[[], Image], mentions: Sequence[Mention]) -> Activations:
+def matcher_activations(matcher: Matcher, picture: Image, mentions: Sequence[Mention]) -> Activations:
     """Grad-CAM in a pretrained model, which reads each caption once."""
-    picture = image()
     rows: dict[Mention, tuple[Tensor, Tensor]] = {}
     for caption in dict.fromkeys(mention.caption for mention in mentions):
         named = [mention for mention in mentions if mention.caption == caption]
@@ -84,7 +124,7 @@ def choose_candidates(
     boxes = torch.cat([pretrained.boxes, others.boxes])
     objectness = torch.cat([pretrained.objectness, others.objectness])
     is_pretrained = torch.arange(len(boxes), device=boxes.device) < len(pretrained.boxes)
-    agreement = F.pad(iou(boxes[:, None], pretrained.boxes) ** 2 * pretrained.objectness**4, (0, 1)).amax(1)
+    agreement = F.pad(iou(boxes, pretrained.boxes) ** 2 * pretrained.objectness**4, (0, 1)).amax(1)
     regions = pool(grid, boxes * cells_per_pixel(size, grid), centred=True)
     probability = classify(regions)
 

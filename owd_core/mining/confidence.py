@@ -1,7 +1,7 @@
 """How likely a candidate is to be a box of the class that was mentioned.
 
 The paper takes the best box by its rule, even when the object is not in view, and never a second one. Here the
-rule is one of several signs, none of which depends on the class. A logistic regression weighs them. It is
+rule is one of several features, none of which depends on the class. A logistic regression weighs them. It is
 fitted on the photos that have true boxes, and carries over to the classes that have none.
 """
 
@@ -28,9 +28,9 @@ PRIOR = {
     "mass": 1.2,
     "match": 1.0,
     "captions": 0.6,
-    "likeness": 0.15,
-    "likeness behind the best": 1.3,
-    "likeness over other classes": 0.3,
+    "similarity": 0.15,
+    "similarity behind the best": 1.3,
+    "similarity over other classes": 0.3,
     "rank behind the best": -0.1,
     "inside a better box": -0.5,
     "around a better box": -0.3,
@@ -45,7 +45,7 @@ SAME_OBJECT_IOU, SAME_OBJECT_SHARE = 0.4, 0.75
 
 @dataclass(frozen=True)
 class Candidates:
-    """Those of one photo."""
+    """Candidate boxes of one photo, with their features."""
 
     size: tuple[int, int]
     mentions: Sequence[Mention]
@@ -68,16 +68,16 @@ class Candidates:
         return self["rank"][self.leaders, None].sqrt() * self["regions"][self.leaders].float()
 
 
-def signs(found: Candidates, consensus: Tensor) -> Tensor:
-    """[n, len(PRIOR)]. `consensus` [c, d] sums the votes of all photos; this photo's own are taken out."""
+def box_features(found: Candidates, consensus: Tensor) -> Tensor:
+    """The features [n, len(PRIOR)] of candidates. `consensus` [c, d] sums the votes of all photos; this photo's own are taken out."""
     mention, boxes, leaders, labels = found["mention"], found["boxes"], found.leaders, found.labels
-    looks = consensus.index_add(0, labels[leaders], found.votes(), alpha=-1)
-    looks = looks / (looks.norm(dim=1, keepdim=True) + 0.1)  # a class seen once or never says little
-    to_all = 5 * found["regions"].float() @ looks.T
-    likeness = to_all.gather(1, labels[:, None])[:, 0]
-    rivals = to_all.scatter(1, labels[:, None], 0).amax(1)
+    prototypes = consensus.index_add(0, labels[leaders], found.votes(), alpha=-1)
+    prototypes = prototypes / (prototypes.norm(dim=1, keepdim=True) + 0.1)  # a class seen once or never says little
+    to_all = 5 * found["regions"].float() @ prototypes.T
+    similarity = to_all.gather(1, labels[:, None])[:, 0]
+    negatives = to_all.scatter(1, labels[:, None], 0).amax(1)
     siblings = mention[:, None] == mention
-    better = siblings.tril(-1) & (iou(boxes[:, None], boxes) < 0.5)
+    better = siblings.tril(-1) & (iou(boxes, boxes) < 0.5)
     shared = intersection(boxes[:, None], boxes) * better
     objectness, pretrained = found["objectness"].logit(1e-3), found["is_pretrained"]
     rank = (found["rank"] + 1e-9).log()
@@ -92,20 +92,20 @@ def signs(found: Candidates, consensus: Tensor) -> Tensor:
         found["mass"],
         found["match"],
         torch.tensor([named.share for named in found.mentions])[mention],
-        likeness - 2,
-        likeness - likeness.where(siblings, -torch.inf).amax(1),
-        likeness - rivals,
+        similarity - 2,
+        similarity - similarity.where(siblings, -torch.inf).amax(1),
+        similarity - negatives,
         (rank - rank[leaders][mention]).clamp(min=-6),
         (shared / area(boxes)[:, None]).amax(1),
         (shared / area(boxes)).amax(1),
-        iou(boxes, boxes[leaders][mention]),
+        iou(boxes, boxes[leaders]).gather(1, mention[:, None])[:, 0],
         (area(boxes) / (found.size[0] * found.size[1])).log() / 2 + 1,
     ]
     return torch.stack(columns, 1)
 
 
 def fit_weights(examples: Sequence[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
-    """By Newton's method, from signs [n, k], whether each box was right [n], and its class [n]."""
+    """Logistic regression by Newton's method, from features [n, k], whether each box was right [n], and its class [n]."""
     prior = torch.tensor(list(PRIOR.values()), dtype=torch.float64)
     if not examples:
         return prior.float()
@@ -128,7 +128,7 @@ def fit_weights(examples: Sequence[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
 def distinct(found: Candidates, confidence: Tensor, further: bool) -> list[int]:
     """The rows to keep, best first: one box per object, and one class per box."""
     boxes, mention = found["boxes"], found["mention"]
-    overlap = iou(boxes[:, None], boxes)
+    overlap = iou(boxes, boxes)
     nested = intersection(boxes[:, None], boxes) / torch.minimum(area(boxes)[:, None], area(boxes))
     same_object = (overlap > SAME_OBJECT_IOU) | (nested > SAME_OBJECT_SHARE) | (not further)
     clashes = torch.where(mention[:, None] == mention, same_object, overlap > SAME_OBJECT_SHARE).numpy()

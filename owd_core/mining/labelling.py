@@ -12,7 +12,7 @@ from torch import Tensor
 from owd_core.boxes import iou
 from owd_core.data.records import Detections, PseudoLabel, Sample
 from owd_core.evaluation.thresholds import MATCH_IOU, Curve
-from owd_core.mining.confidence import Candidates, distinct, fit_weights, signs
+from owd_core.mining.confidence import Candidates, distinct, fit_weights, box_features
 from owd_core.params import Mine
 
 LOWEST_THRESHOLD = 0.3  # however well the held-back slice goes, a box that is likely wrong is not a label
@@ -42,7 +42,7 @@ class Labeller:
                 labels = [names[label] for label in found.labels.tolist()]
                 known = torch.tensor([label in sample.exhaustive for label in labels])
                 right = _overlap(found["boxes"], labels, sample) >= MATCH_IOU
-                examples.append((signs(found, consensus)[known], right[known], found.labels[known]))
+                examples.append((box_features(found, consensus)[known], right[known], found.labels[known]))
         return Labeller(names, candidates, consensus, fit_weights(examples), params)
 
     def curve(self, held_back: Sequence[Sample], thresholds: Mapping[str, float] | None = None) -> Curve:
@@ -50,14 +50,14 @@ class Labeller:
         return Curve.of((_as_detections(self._passing(sample, thresholds)), sample) for sample in held_back)
 
     def threshold(self, held_back: Sequence[Sample]) -> float:
-        """Where the slice cannot show the target, the confidences, being probabilities, are taken at their word."""
+        """The lowest confidence to reach the target precision; the target itself where the slice cannot tell."""
         if self.params.threshold is not None:
             return self.params.threshold
         target = self.params.target_precision
         return max(LOWEST_THRESHOLD, self.curve(held_back).lowest_reaching(target) or target)
 
     def thresholds(self, threshold: float, unlabelled: Sequence[Sample]) -> dict[str, float]:
-        """By class: lower for one that would be left with few labels, as a class with no boxes is doubted most."""
+        """Each class's threshold: lower for one that would be left with few labels, as a class with no boxes is doubted most."""
         thresholds = dict.fromkeys(self.names, threshold)
         if self.params.threshold is None and self.params.min_yield:
             best = defaultdict(list)
@@ -70,11 +70,11 @@ class Labeller:
         return thresholds
 
     def labels(self, sample: Sample, thresholds: Mapping[str, float] | None = None) -> list[PseudoLabel]:
-        """Only of classes that are unlabelled in the photo, and never where a person has put a box."""
+        """A photo's pseudo-labels: only of classes that are unlabelled in the photo, and never where a person has put a box."""
         mined = [label for label in self._passing(sample, thresholds) if label.label not in sample.exhaustive]
         found = _as_detections(mined)
         boxes = torch.from_numpy(found.boxes)
-        taken = F.pad(iou(boxes[:, None], torch.tensor(sample.boxes)), (0, 1)).amax(1) > TAKEN_IOU
+        taken = F.pad(iou(boxes, torch.tensor(sample.boxes)), (0, 1)).amax(1) > TAKEN_IOU
         taken |= _overlap(boxes, found.labels, sample) > 1 - TAKEN_IOU
         return [label for label, lost in zip(mined, taken, strict=True) if not lost]
 
@@ -83,7 +83,7 @@ class Labeller:
 
     def _ranked(self, sample: Sample) -> Iterator[PseudoLabel]:
         if found := self.candidates(sample):
-            confidence = (signs(found, self.consensus) @ self.weights).sigmoid()
+            confidence = (box_features(found, self.consensus) @ self.weights).sigmoid()
             for row in distinct(found, confidence, self.params.further_instances):
                 index = int(found.arrays["mention"][row])
                 mention, (x0, y0, x1, y1) = found.mentions[index], found.arrays["boxes"][row].tolist()
@@ -96,7 +96,7 @@ class Labeller:
 def _overlap(boxes: Tensor, labels: Sequence[str], sample: Sample) -> Tensor:
     """Each box's best IoU with a true box of its class."""
     same = torch.from_numpy(np.array(labels, str)[:, None] == np.array(sample.labels, str))
-    return F.pad(iou(boxes[:, None], torch.tensor(sample.boxes)) * same, (0, 1)).amax(1)
+    return F.pad(iou(boxes, torch.tensor(sample.boxes)) * same, (0, 1)).amax(1)
 
 
 def _as_detections(labels: Sequence[PseudoLabel]) -> Detections:

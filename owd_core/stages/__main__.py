@@ -14,12 +14,7 @@ from owd_core.errors import EXIT_REFUSED, OwdError
 from owd_core.params import Params
 from owd_core.progress import Progress
 from owd_core.stages.context import Context
-
-
-def progress_file(root: Path, stage: str, role: str = "", shard: int | None = None) -> Path:
-    """One file per process, as appends from several nodes to one file can overwrite each other."""
-    name = f"{stage}@{role}" if role else stage
-    return root / ".owd" / "progress" / (f"{name}.jsonl" if shard is None else f"{name}.{shard}.jsonl")
+from owd_core.stages.outputs import CURVES, progress_file
 
 
 def run_stage(
@@ -31,23 +26,23 @@ def run_stage(
     file.parent.mkdir(parents=True, exist_ok=True)
     progress = Progress(file if leads else None)
     with tempfile.TemporaryDirectory(dir=root / ".owd", prefix="stage-") as scratch:
-        draft = Path(scratch) / "out"
-        draft.mkdir()
+        temporary = Path(scratch) / "out"
+        temporary.mkdir()
         try:
-            context = Context(root, Params.load(root / "params.yaml"), draft, role, shard, progress)
+            context = Context(root, Params.load(root / "params.yaml"), temporary, role, shard, progress)
             importlib.import_module(f"owd_core.stages.{stage}").run(context)
         except Exception as error:
             progress.error(str(error) if isinstance(error, OwdError) else f"{type(error).__name__}: {error}")
             raise
         if leads and not shard:
             if progress.curves:
-                (draft / "curves.json").write_text(json.dumps(progress.curves, sort_keys=True), encoding="utf-8")
-            for written in draft.iterdir():  # safetensors writes files that only their owner can read
-                written.chmod(written.stat().st_mode | draft.stat().st_mode & 0o666)
+                (temporary / CURVES).write_text(json.dumps(progress.curves, sort_keys=True), encoding="utf-8")
+            for written in temporary.iterdir():  # safetensors writes files that only their owner can read
+                written.chmod(written.stat().st_mode | temporary.stat().st_mode & 0o666)
             out = out or context.output_of(stage, role)
             shutil.rmtree(out, ignore_errors=True)
             out.parent.mkdir(parents=True, exist_ok=True)
-            draft.rename(out)
+            temporary.rename(out)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

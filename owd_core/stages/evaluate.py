@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from owd_core.data.tables import read_dataset, read_detections, read_pseudo_labels
+from owd_core.data.tables import read_detections
 from owd_core.evaluation.classes import class_table
 from owd_core.evaluation.columns import Predictions
 from owd_core.evaluation.evidence import MAIN, OTHER_VARIANTS, Result, evidence_table, flat_metrics
@@ -16,12 +16,12 @@ from owd_core.evaluation.report.page import Report, render
 from owd_core.evaluation.report.tiles import write_pictures
 from owd_core.evaluation.scoring import Benchmark
 from owd_core.stages.context import Context
+from owd_core.stages.outputs import METRICS
 
 
 def run(context: Context) -> None:
     params, predict, mine = context.params, context.output_of("predict"), context.output_of("mine")
-    val, examples = (read_dataset(context.output_of("ingest", role)) for role in ("val", "examples"))
-    training = read_dataset(context.output_of("split"))
+    val, examples, training = map(context.dataset, ("val", "examples", "training"))
     known = {category.name for category in (*val.categories, *examples.categories, *training.categories)}
     check_novel(novel_names(params.evaluate.novel, context.root) or (), known)
     benchmark = Benchmark.of(val, params.evaluate, training, context.root)
@@ -35,8 +35,8 @@ def run(context: Context) -> None:
     results[MAIN], matches = scored(MAIN)
     detections = read_detections(predict / f"{MAIN}.parquet")
     photos = {sample.photo.sha: sample.photo for sample in (*training.samples, *val.samples)}
-    threshold = _read(predict / "metrics.json")["threshold"]
-    pseudo_labels = read_pseudo_labels(mine / "labels.parquet")
+    threshold = _read(predict / METRICS)["threshold"]
+    pseudo_labels = context.pseudo_labels()
     assisted = bool(params.proposals.pretrained or params.train.pretrained)
     few_shot = any(sample.labels for sample in examples.samples)
     report = Report(
@@ -48,11 +48,11 @@ def run(context: Context) -> None:
         misses=misses(benchmark.truth, matches, detections, photos, threshold),
         false_alarms=false_alarms(benchmark.truth, matches, threshold),
         pseudo_labels=pseudo_labels,
-        mining=_read(mine / "metrics.json"),
+        mining=_read(mine / METRICS),
     )
 
     metrics = benchmark.headline(results[MAIN].scores) | flat_metrics(report.evidence)
-    _write(context.out / "metrics.json", metrics | {"assisted": int(assisted), "few_shot": int(few_shot)})
+    _write(context.out / METRICS, metrics | {"assisted": int(assisted), "few_shot": int(few_shot)})
     header = {"version": 1, "protocol": benchmark.protocol, "setting": report.setting}
     _write(context.out / "evidence.json", header | {"rows": [row.flat() for row in report.evidence]})
     _write(context.out / "per_class.json", [asdict(row) for row in report.classes])

@@ -6,6 +6,7 @@ from owd_core.data.sources import snapshots
 from owd_core.data.tables import read_dataset, write_dataset, write_hashes
 from owd_core.errors import OwdError
 from owd_core.stages.context import Context
+from owd_core.stages.outputs import HASHES
 
 
 def run(context: Context) -> None:
@@ -26,6 +27,6 @@ def run(context: Context) -> None:
     write_dataset(context.out, dataset)
     left_out.write(context.out)
     if context.role == "val":
-        write_hashes(context.out / "hashes.txt", (sample.photo.sha for sample in dataset.samples))
+        write_hashes(context.out / HASHES, (sample.photo.sha for sample in dataset.samples))
     for line in left_out.lines():
         context.progress.note(line)

@@ -1,98 +1,53 @@
 """Pseudo-labels for the classes that captions name and boxes leave out."""
 
 import json
-from collections.abc import Sequence
-from functools import cached_property
+from functools import partial
 
-import torch
 from safetensors.torch import load_file
-from torch import Tensor
 
-from owd_core.cache import Arrays
 from owd_core.data.mentions import Mentions
 from owd_core.data.records import PseudoLabel, Sample
 from owd_core.data.tables import write_pseudo_labels
-from owd_core.detection.building import load_weights, region_network
-from owd_core.detection.network import ImageFeatures
-from owd_core.detection.region.network import RegionNetwork
-from owd_core.export.model_folder import CLASSES
-from owd_core.mining.candidates import Mention, choose_candidates, find_mentions, matcher_activations, own_activations
+from owd_core.detection.network import Network
+from owd_core.detection.settings import region_settings
+from owd_core.export.model_folder import CLASSES, NETWORK
+from owd_core.mining.candidates import CandidateSearch, find_mentions
 from owd_core.mining.confidence import Candidates
 from owd_core.mining.labelling import Labeller
 from owd_core.pretrained import runtime
-from owd_core.stages.collection import Collection
 from owd_core.stages.context import Context
-
-
-class Miner:
-    """Each photo's candidates, through the cache. No threshold shapes them, so a new one costs no model a pass."""
-
-    def __init__(self, context: Context, training: Collection) -> None:
-        self.context, self.training, self.params = context, training, context.params
-        self.mentions = Mentions(training.categories)
-        self.rows = {sample.photo.sha: row for row, sample in enumerate(training.samples)}
-        self.words = load_file(context.output_of("align") / CLASSES, str(runtime.device()))["words"]
-        params = self.params
-        settings = (params.precision, params.patches, params.proposals, params.mine.matcher, params.mine.attention)
-        inputs = map(context.output_of, ("split", "caption/training", "align", "propose"))
-        self.shelf = training.photos.cache.shelf("candidates", context.code("mine"), settings, *inputs)
-
-    def __call__(self, sample: Sample) -> Candidates | None:
-        mentions = find_mentions(self.mentions, self.training.captions(sample))
-        if not mentions:
-            return None
-        arrays = self.shelf.get(sample.photo.sha)
-        if arrays is None:
-            arrays = self._search(self.training.view(self.rows[sample.photo.sha]), mentions)
-            self.shelf.put(sample.photo.sha, arrays)
-        return Candidates((sample.photo.width, sample.photo.height), mentions, arrays) if arrays else None
-
-    @cached_property
-    def network(self) -> RegionNetwork:
-        network = region_network(self.params, self.training.aligner.v2l)
-        load_weights(network, self.context.output_of("propose"))
-        return network
-
-    @torch.no_grad()
-    def _search(self, view: ImageFeatures, mentions: Sequence[Mention]) -> Arrays:
-        grid, aligner, labels = view.grid.float(), self.training.aligner, [named.label for named in mentions]
-        with runtime.autocast(self.params.precision):
-            others = self.network.propose(view)
-        if not len(view.proposals.boxes) + len(others.boxes) or _is_blank(view):
-            return {}
-        if matcher := self.training.photos.models.matcher:
-            activations = matcher_activations(matcher, view.image, mentions)
-        else:
-            activations = own_activations(aligner, grid, self.words[labels], self.params.mine.attention == "fusion")
-
-        def classify(regions: Tensor) -> Tensor:
-            probabilities: Tensor = (self.words @ aligner.v2l(regions).T).softmax(0)[labels]
-            return probabilities
-
-        return choose_candidates(view.size, grid, view.proposals, others, activations, classify)
-
-
-def _is_blank(view: ImageFeatures) -> bool:
-    """A backbone finds patterns even in one flat colour."""
-    darkest, lightest = view.image().convert("L").getextrema()
-    return bool(lightest - darkest < 4)  # type: ignore[operator]
+from owd_core.stages.outputs import LABELS, METRICS
 
 
 def run(context: Context) -> None:
-    params, training = context.params.mine, Collection(context)
+    params, photos = context.params.mine, context.photos()
+    samples, names = photos.dataset.samples, [category.name for category in photos.dataset.categories]
     labels: list[PseudoLabel] = []
     summary: dict[str, float | None] = dict.fromkeys(("threshold", "precision", "recall"))
-    names = [category.name for category in training.categories]
-    unlabelled = [sample for sample in training.samples if not sample.held_back and len(sample.exhaustive) < len(names)]
+    unlabelled = [sample for sample in samples if not sample.held_back and len(sample.exhaustive) < len(names)]
     if params.enabled and unlabelled:
-        miner = Miner(context, training)
-        for sample in context.progress.track("mine", context.share(training.samples)):
-            if sample.photo.sha not in miner.shelf:
-                miner(sample)
+        network = Network.build(region_settings(context.params), context.aligner.v2l)
+        network.load(context.output_of("propose") / NETWORK)
+        words = load_file(context.output_of("align") / CLASSES, str(runtime.device()))["words"]
+        search = CandidateSearch(context.aligner, words, network.propose, params, context.params.precision)
+        # No threshold shapes the candidates, so a new one costs no model a pass.
+        cache = context.cache("mine", "candidates", context.params.proposals, params.matcher, params.attention)
+        mentions = Mentions(photos.dataset.categories)
+        rows = {sample.photo.sha: row for row, sample in enumerate(samples)}
+
+        def candidates(sample: Sample) -> Candidates | None:
+            photo, named = sample.photo, find_mentions(mentions, photos.captions(sample))
+            features = partial(photos.features, rows[photo.sha], context.extractor)
+            arrays = cache.get_or_compute(photo.sha, lambda: search(features(), named)) if named else None
+            return Candidates((photo.width, photo.height), named, arrays) if arrays else None
+
+        for sample in context.progress.track("mine", context.share(samples)):
+            if sample.photo.sha not in cache:
+                candidates(sample)
         if context.shard:
             return
-        labeller = Labeller.fit(training.samples, names, training.aligner.v2l.linear.in_features, miner, params)
-        held_back = [sample for sample in training.samples if sample.held_back]
+        labeller = Labeller.fit(samples, names, context.aligner.v2l.linear.in_features, candidates, params)
+        held_back = [sample for sample in samples if sample.held_back]
         threshold = labeller.threshold(held_back)
         thresholds = labeller.thresholds(threshold, unlabelled)
         labels = [label for sample in unlabelled for label in labeller.labels(sample, thresholds)]
@@ -102,5 +57,5 @@ def run(context: Context) -> None:
             "unknown, for want of held-back boxes" if precision is None else f"{precision:.2f} on held-back boxes"
         )
         context.progress.note(f"Mined {len(labels):,} boxes at confidence {threshold:.2f}. Precision: {estimate}.")
-    write_pseudo_labels(context.out / "labels.parquet", labels)
-    (context.out / "metrics.json").write_text(json.dumps({**summary, "labels": len(labels)}), encoding="utf-8")
+    write_pseudo_labels(context.out / LABELS, labels)
+    (context.out / METRICS).write_text(json.dumps({**summary, "labels": len(labels)}), encoding="utf-8")

@@ -1,69 +1,58 @@
 """Detections on `val`: by the detector, and by each variant that the evidence table sets beside it."""
 
-import copy
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 
 from owd_core.cache import Arrays, pack_json
-from owd_core.data.records import Detections
+from owd_core.data.records import Category, Detections
 from owd_core.data.tables import write_detections
-from owd_core.detection.building import new_network
 from owd_core.detection.label_mapping import LabelMapper
-from owd_core.detection.network import ImageFeatures
-from owd_core.detection.search import Searcher
-from owd_core.stages.collection import Collection
+from owd_core.detection.network import Network
+from owd_core.detector import Detector
+from owd_core.features.extractor import ImageFeatures
 from owd_core.stages.context import Context
+from owd_core.stages.outputs import METRICS
 
-Variant = Callable[[int, ImageFeatures], Detections]
+Variant = Callable[[ImageFeatures], Detections]
 
 
 def run(context: Context) -> None:
-    val, searcher = Collection(context, "val"), Searcher(context.output_of("package"))
-    val.aligner = searcher.aligner
-    variants = _variants(val, searcher)
-    key = context.code("predict"), context.output_of("package"), val.categories
-    shelf = val.photos.cache.shelf("detections", *key)
+    val, detector = context.photos("val"), Detector.load(context.output_of("package"))
+    samples, open_ended = val.dataset.samples, context.params.predict.open_ended
+    variants = _variants(detector, val.dataset.categories, open_ended)
+    cache = context.cache("predict", "detections", open_ended)
+
+    def compute(row: int) -> Arrays:
+        image = val.features(row, detector.extractor)
+        return {key: array for name, find in variants.items() for key, array in _pack(name, find(image)).items()}
 
     def packed(row: int) -> Arrays:
-        sha = val.samples[row].photo.sha
-        arrays = shelf.get(sha)
-        if arrays is None:
-            view = val.view(row)
-            arrays = {
-                key: array for name, find in variants.items() for key, array in _pack(name, find(row, view)).items()
-            }
-            shelf.put(sha, arrays)
-        return arrays
+        return cache.get_or_compute(samples[row].photo.sha, partial(compute, row))
 
-    for row in context.progress.track("predict", context.share(range(len(val.samples)))):
-        if not shelf.full:
+    for row in context.progress.track("predict", context.share(range(len(samples)))):
+        if not cache.full:
             packed(row)
     if context.shard:
         return
     for name in variants:
-        found = ((sample.photo.sha, _unpack(name, packed(row))) for row, sample in enumerate(val.samples))
+        found = ((sample.photo.sha, _unpack(name, packed(row))) for row, sample in enumerate(samples))
         write_detections(context.out / f"{name}.parquet", found)
-    (context.out / "metrics.json").write_text(json.dumps({"threshold": searcher.manifest.threshold}), encoding="utf-8")
+    (context.out / METRICS).write_text(json.dumps({"threshold": detector.config.threshold}), encoding="utf-8")
 
 
-def _variants(val: Collection, searcher: Searcher) -> dict[str, Variant]:
-    names = [category.name for category in val.categories]
-    query = searcher.query(names)
-    variants: dict[str, Variant] = {"detector": lambda row, view: searcher.find(view, query, val.context(row))}
-    if len(searcher.memory.known):
-        variants["no_memory"] = lambda _, view: searcher.find(view, query, None)
-    if searcher.params.train.pretrained and val.samples:
-        untrained = copy.copy(searcher)
-        untrained.network = new_network(searcher.params, searcher.aligner.v2l)
-        variants["pretrained"] = lambda _, view: untrained.find(view, query, None)
-    if searcher.params.predict.open_ended:
-        namer = LabelMapper(val.categories, searcher.models)
-
-        def open_ended(row: int, view: ImageFeatures) -> Detections:
-            candidates = val.scenes[val.samples[row].photo.sha].names
-            return namer.rename(searcher.find(view, searcher.query(candidates), val.context(row)))
-
-        variants["open_ended"] = open_ended
+def _variants(detector: Detector, categories: Sequence[Category], open_ended: bool) -> dict[str, Variant]:
+    query = detector.query([category.name for category in categories])
+    variants: dict[str, Variant] = {"detector": partial(detector.predict, query=query)}
+    if len(detector.entries):
+        variants["no_memory"] = partial(detector.predict, query=query, memory=False)
+    if detector.network.pretrained and categories:
+        untuned = replace(detector, network=Network.build(detector.config.network, detector.aligner.v2l))
+        variants["pretrained"] = partial(untuned.predict, query=query, memory=False)
+    if open_ended:
+        mapper = LabelMapper(categories, detector.extractor.models)
+        variants["open_ended"] = lambda image: mapper.rename(detector.predict(image, None))
     return variants
 
 

@@ -7,6 +7,7 @@ from owd_core.data.splitting import hold_back, without
 from owd_core.data.tables import read_dataset, read_hashes, write_dataset
 from owd_core.errors import OwdError
 from owd_core.stages.context import Context
+from owd_core.stages.outputs import HASHES
 
 ROLES = ("train", "captions", "images", "vocabulary")
 
@@ -14,7 +15,7 @@ ROLES = ("train", "captions", "images", "vocabulary")
 def run(context: Context) -> None:
     left_out = LeftOut()
     everything = join((read_dataset(context.output_of("ingest", role)) for role in ROLES), left_out)
-    training = without(everything, read_hashes(context.output_of("ingest", "val") / "hashes.txt"), left_out)
+    training = without(everything, read_hashes(context.output_of("ingest", "val") / HASHES), left_out)
     if not _teaches(training):
         raise OwdError(
             "There is nothing to learn from: every boxed or captioned photo is also in val. Give val photos of its own."

@@ -9,12 +9,17 @@ import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from owd_core.detection.network import ImageFeatures, Target
+from owd_core.detection.network import Target
+from owd_core.features.extractor import ImageFeatures
+from owd_core.features.store import FeatureStore
+from owd_core.features.transforms import GRIDS
+from owd_core.alignment.whitening import Whitening
+from owd_core.data.records import Photo
+from PIL.Image import Transpose
 from owd_core.params import Flips
 from owd_core.pretrained.roles import Proposals
-from owd_core.pretrained.runtime import device
+from owd_core.pretrained.runtime import device, upload
 
-FLIPS = "flips.safetensors"
 FLIPPED_SHARES = {"both": (0.5, 0.4), "horizontal": (0.5, 0.0), "none": (0.0, 0.0)}  # along x and along y
 RESCALED_SHARE, SCALES = 0.4, (0.65, 1.1)
 RIDGE = 0.01
@@ -45,50 +50,63 @@ class Augmenter:
     detail: Tensor
     flips: Flips = "both"
 
-    def save(self, folder: Path) -> None:
-        save_file({"grid": self.grid.cpu(), "detail": self.detail.cpu()}, folder / FLIPS)
+    @staticmethod
+    def fit(store: FeatureStore, photos: Sequence[Photo], whitening: Whitening) -> "Augmenter":
+        """Fit the reflections to what the backbone makes of photos that are really flipped."""
+
+        def pairs(name: str, dim: int, flip: Transpose) -> Iterable[tuple[Tensor, Tensor]]:
+            for photo in photos:
+                a, b = (upload(torch.from_numpy(store.get(GRIDS, photo, name, way)[name])) for way in (None, flip))
+                yield (whitening(a), whitening(b.flip(dim))) if name == "grid" else (a, b.flip(dim))
+
+        axes = (1, Transpose.FLIP_LEFT_RIGHT), (0, Transpose.FLIP_TOP_BOTTOM)
+        grid, detail = (torch.stack([reflection(pairs(name, *axis)) for axis in axes]) for name in ("grid", "detail"))
+        return Augmenter(grid, detail)
+
+    def save(self, file: Path) -> None:
+        save_file({"grid": self.grid.cpu(), "detail": self.detail.cpu()}, file)
 
     @staticmethod
-    def load(folder: Path, flips: Flips = "both") -> "Augmenter":
-        return Augmenter(**load_file(folder / FLIPS, str(device())), flips=flips)
+    def load(file: Path, flips: Flips = "both") -> "Augmenter":
+        return Augmenter(**load_file(file, str(device())), flips=flips)
 
     def __call__(
-        self, views: Sequence[ImageFeatures], targets: Sequence[Target]
+        self, images: Sequence[ImageFeatures], targets: Sequence[Target]
     ) -> tuple[list[ImageFeatures], list[Target]]:
         """One scale serves the whole batch, which then needs no more padding than before."""
-        views, targets = list(views), list(targets)
+        images, targets = list(images), list(targets)
         if torch.rand(()) < RESCALED_SHARE:
             scales = torch.empty(2).uniform_(*SCALES).tolist()
-            views = [_rescaled(view, scales) for view in views]
-        for index, axis in torch.nonzero(torch.rand(len(views), 2) < torch.tensor(FLIPPED_SHARES[self.flips])).tolist():
-            views[index], targets[index] = self._flipped(views[index], targets[index], axis)
-        return views, targets
+            images = [_rescaled(image, scales) for image in images]
+        for index, axis in torch.nonzero(torch.rand(len(images), 2) < torch.tensor(FLIPPED_SHARES[self.flips])).tolist():
+            images[index], targets[index] = self._flipped(images[index], targets[index], axis)
+        return images, targets
 
-    def _flipped(self, view: ImageFeatures, target: Target, axis: int) -> tuple[ImageFeatures, Target]:
+    def _flipped(self, image: ImageFeatures, target: Target, axis: int) -> tuple[ImageFeatures, Target]:
         def features(part: Tensor, maps: Tensor) -> Tensor:
             return F.linear(part.flip(1 - axis), maps[axis, :, :-1], maps[axis, :, -1])
 
         def boxes(given: Tensor) -> Tensor:
             moved = given.clone()
-            moved[:, axis::2] = view.size[axis] - given[:, axis::2].flip(1)
+            moved[:, axis::2] = image.size[axis] - given[:, axis::2].flip(1)
             return moved
 
-        anchors = view.priors.anchors.clone()
+        anchors = image.priors.anchors.clone()
         anchors[:, axis] = 1 - anchors[:, axis]
         flipped = replace(
-            view,
-            grid=features(view.grid, self.grid),
-            detail=features(view.detail, self.detail),
-            proposals=Proposals(boxes(view.proposals.boxes), view.proposals.objectness),
-            priors=replace(view.priors, anchors=anchors, heat=view.priors.heat.flip(2 - axis)),
+            image,
+            grid=features(image.grid, self.grid),
+            detail=features(image.detail, self.detail),
+            proposals=Proposals(boxes(image.proposals.boxes), image.proposals.objectness),
+            priors=image.priors._replace(anchors=anchors, heat=image.priors.heat.flip(2 - axis)),
         )
         return flipped, replace(target, boxes=boxes(target.boxes))
 
 
-def _rescaled(view: ImageFeatures, scales: Sequence[float]) -> ImageFeatures:
-    size = [max(1, round(side * scale)) for side, scale in zip(view.grid.shape, scales, strict=False)]
+def _rescaled(image: ImageFeatures, scales: Sequence[float]) -> ImageFeatures:
+    size = [max(1, round(side * scale)) for side, scale in zip(image.grid.shape, scales, strict=False)]
     grid, detail = (
         F.interpolate(part[None].permute(0, 3, 1, 2), size, mode="bilinear")[0].permute(1, 2, 0).to(part.dtype)
-        for part in (view.grid, view.detail)
+        for part in (image.grid, image.detail)
     )
-    return replace(view, grid=grid, detail=detail)
+    return replace(image, grid=grid, detail=detail)

@@ -11,13 +11,14 @@ from torch import Tensor
 from owd_core.boxes import centres, sides
 from owd_core.cache import Arrays
 from owd_core.data.records import Dataset, PseudoLabel
-from owd_core.detection.network import ImageFeatures, Target
+from owd_core.detection.network import Target
+from owd_core.features.extractor import ImageFeatures
 from owd_core.memory.priors import Priors, cosine_maps, smooth
 from owd_core.pretrained.runtime import upload
 
 RARE_SHARE = 0.03  # photos of a class rarer than this are repeated, by LVIS's square-root rule
 TRUE_ANCHORS, REAL_ANCHORS, JITTER = 5, 5, 0.15
-FORGOTTEN_PHOTOS, FORGOTTEN_CLASSES = 0.15, 0.15  # so that the detector also works where the memory is empty
+PHOTO_DROPOUT, CLASS_DROPOUT = 0.15, 0.15  # so that the detector also works where the memory is empty
 
 
 class TrainingSet:
@@ -36,9 +37,11 @@ class TrainingSet:
         }
         self._counts = Counter(label for labels in self._classes.values() for label in labels)
         self.rows = list(self._classes) if self._counts else []
-        self.taught = torch.tensor([label in self._counts for label in range(len(self._index))], dtype=torch.bool)
+        self.seen = torch.tensor([label in self._counts for label in range(len(self._index))], dtype=torch.bool)
 
     def epoch(self) -> list[int]:
+        """The rows of one pass, by repeat-factor sampling."""
+
         def repeats(row: int) -> int:
             rarest = min((self._counts[label] for label in self._classes[row]), default=len(self.rows))
             return max(1, round(math.sqrt(RARE_SHARE * len(self.rows) / rarest)))
@@ -46,7 +49,7 @@ class TrainingSet:
         return [row for row in self.rows for _ in range(repeats(row))]
 
     def shape(self, row: int) -> int:
-        """Equal for photos that need little padding to share a batch."""
+        """A number that is equal for photos that need little padding to share a batch."""
         photo = self.samples[row].photo
         return round(2 * math.log2(photo.width / photo.height))
 
@@ -75,29 +78,29 @@ class CachedPriors:
     arrays: Arrays
 
     @staticmethod
-    def of(view: ImageFeatures, target: Target) -> "CachedPriors":
-        """From a view that holds its prototypes and real anchors."""
-        known = torch.nonzero(view.prototypes.any(1))[:, 0]
-        labels = torch.cat([view.priors.labels, target.labels]).unique()
+    def of(image: ImageFeatures, target: Target) -> "CachedPriors":
+        """From features that hold its prototypes and real anchors."""
+        known = torch.nonzero(image.prototypes.any(1))[:, 0]
+        labels = torch.cat([image.priors.labels, target.labels]).unique()
         labels = labels[torch.isin(labels, known)]
         tensors = {
             "known": known,
-            "prototypes": view.prototypes[known].half(),
+            "prototypes": image.prototypes[known].half(),
             "labels": labels,
-            "maps": smooth(cosine_maps(view.grid, view.prototypes[labels])).half(),
-            "anchors": view.priors.anchors,
-            "anchor_labels": view.priors.labels,
+            "maps": smooth(cosine_maps(image.grid, image.prototypes[labels])).half(),
+            "anchors": image.priors.anchors,
+            "anchor_labels": image.priors.labels,
         }
         return CachedPriors({name: tensor.cpu().numpy() for name, tensor in tensors.items()})
 
-    def draw(self, view: ImageFeatures, target: Target) -> ImageFeatures:
-        """The view for one step. Its anchors are shaken true centres and real peaks, absent classes' included."""
+    def draw(self, image: ImageFeatures, target: Target) -> ImageFeatures:
+        """The features for one step. Its anchors are jittered true centres and real peaks, absent classes' included."""
         stored = {name: upload(torch.from_numpy(array)) for name, array in self.arrays.items()}
-        prototypes = view.grid.new_zeros(len(target.exhaustive), view.grid.shape[2], dtype=torch.float32)
-        if torch.rand(()) < FORGOTTEN_PHOTOS:
-            return replace(view, prototypes=prototypes)
+        prototypes = image.grid.new_zeros(len(target.exhaustive), image.grid.shape[2], dtype=torch.float32)
+        if torch.rand(()) < PHOTO_DROPOUT:
+            return replace(image, prototypes=prototypes)
         prototypes[stored["known"]] = stored["prototypes"].float()
-        prototypes *= torch.rand_like(prototypes[:, :1]) >= FORGOTTEN_CLASSES
+        prototypes *= torch.rand_like(prototypes[:, :1]) >= CLASS_DROPOUT
         recalled = prototypes.any(1)
 
         def some(labels: Tensor, count: int) -> Tensor:
@@ -105,9 +108,9 @@ class CachedPriors:
             return rows[torch.randperm(len(rows), device=rows.device)[:count]]
 
         true, real = some(target.labels, TRUE_ANCHORS), some(stored["anchor_labels"], REAL_ANCHORS)
-        boxes = target.boxes[true] / torch.tensor(view.size * 2, device=true.device)
-        shaken = centres(boxes) + JITTER * torch.randn_like(boxes[:, :2]) * sides(boxes)
-        anchors = torch.cat([shaken.clamp(0, 1), stored["anchors"][real]])
+        boxes = target.boxes[true] / torch.tensor(image.size * 2, device=true.device)
+        jittered = centres(boxes) + JITTER * torch.randn_like(boxes[:, :2]) * sides(boxes)
+        anchors = torch.cat([jittered.clamp(0, 1), stored["anchors"][real]])
         labels = torch.cat([target.labels[true], stored["anchor_labels"][real]])
         maps = stored["maps"][torch.searchsorted(stored["labels"], labels)].float()
-        return replace(view, prototypes=prototypes, priors=Priors.at(anchors, labels, maps))
+        return replace(image, prototypes=prototypes, priors=Priors.at(anchors, labels, maps))

@@ -6,16 +6,19 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
+from dataclasses import dataclass
+from itertools import count, islice, repeat
 
 import numpy as np
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
+from torch.utils.data import DataLoader, Dataset
 
-from owd_core.cache import Namespace
+from owd_core.cache import Arrays, Namespace
 from owd_core.errors import OwdError
+from owd_core.features.store import prefetch
 from owd_core.params import Params, Schedule
 from owd_core.pretrained import runtime
 from owd_core.progress import Progress
@@ -27,43 +30,66 @@ ADAMW_SHARE = 0.5  # of the learning rate, beside Muon
 STEPS_PER_POINT = 20  # of a curve
 SECONDS_PER_CHECKPOINT = 10.0
 CHECKPOINT_TIME_SHARE = 0.02  # a large model is saved less often, so that saving takes no more than this
+BATCHES_AHEAD = 2
 
-Losses = Callable[[Sequence[int]], dict[str, Tensor]]
+Loaded = tuple[int, Arrays | None]  # a photo's row, and its features if the store had them
+
+
+@dataclass(frozen=True)
+class Rows(Dataset[Loaded]):
+    """One epoch's photos, and how to read their stored features."""
+
+    epoch: Sequence[int]
+    read: Callable[[int], Arrays | None]
+    shape: Callable[[int], int] = lambda _: 0  # photos of one shape are batched together
+
+    def __getitem__(self, row: int) -> Loaded:
+        return row, self.read(row)
+
+
+@dataclass(frozen=True)
+class Run:
+    """One training stage: its name, which is its section of the parameters, and where it reports and resumes."""
+
+    name: str
+    params: Params
+    progress: Progress
+    checkpoints: Namespace
 
 
 def fit(
-    name: str,
+    run: Run,
     model: nn.Module,
-    losses: Losses,
-    items: Sequence[int],
-    schedule: Schedule,
-    params: Params,
-    progress: Progress,
-    checkpoints: Namespace,
+    losses: Callable[[Sequence[Loaded]], dict[str, Tensor]],
+    rows: Rows,
     from_scratch: bool = False,
-    shape: Callable[[int], int] = lambda _: 0,
 ) -> int:
-    """Minimise the sum of `losses(batch of items)`, and return the number of steps.
+    """Minimise the sum of `losses(batch)`, and return the number of steps.
 
-    A network `from_scratch` has its hidden layers trained by Muon. Items of one `shape` are batched together.
+    A network `from_scratch` has its hidden layers trained by Muon.
     A step's batch and random numbers follow from the seed and the step alone, so a run that resumes from a
     checkpoint ends where an unbroken one would.
     """
-    steps = max(schedule.steps, math.ceil(schedule.epochs * len(items) / schedule.batch_size)) if items else 0
+    name, params, progress, checkpoints = run.name, run.params, run.progress, run.checkpoints
+    schedule: Schedule = getattr(params, name)
+    steps = max(schedule.steps, math.ceil(schedule.epochs * len(rows.epoch) / schedule.batch_size)) if rows.epoch else 0
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     optimisers = _optimisers(model, from_scratch, params)
     start = _restore(checkpoints, trained, optimisers, progress)
-    batches = _batches(items, schedule.batch_size, shape, params.seed, start)
     due = 0.0
     model.train()
     with _process_group() as (rank, world):
         if world > schedule.batch_size:
             raise OwdError(f"{name}.batch_size is {schedule.batch_size}, too few for {world} processes: raise it.")
         recent: list[dict[str, Tensor]] = []
+        sampler = (batch[rank::world] for batch in islice(_batches(rows, schedule.batch_size, params.seed), start, steps))
+        loader = iter(DataLoader(rows, batch_sampler=sampler, collate_fn=list))
+        # A thread prefetches: worker processes would spend longer handing features over than reading them.
+        batches = prefetch(next, repeat(loader, steps - start), BATCHES_AHEAD, threads=1)
         for step in progress.track(name, range(start, steps)):
             torch.manual_seed(params.seed * 1_000_003 + step * world + rank)
             with runtime.autocast(params.precision):
-                terms = losses(next(batches)[rank::world])
+                terms = losses(next(batches))
             model.zero_grad()
             torch.stack(list(terms.values())).sum().backward()
             if world > 1:
@@ -97,7 +123,7 @@ def _rate(step: int, steps: int) -> float:
 
 
 def _optimisers(model: nn.Module, from_scratch: bool, params: Params) -> list[Optimizer]:
-    """A module with a `rate_share` learns at that share of the rate."""
+    """AdamW and Muon. A module with a `rate_share` learns at that share of the rate."""
     shares = {p: part.rate_share for part in model.modules() if hasattr(part, "rate_share") for p in part.parameters()}
     hidden, others = [], defaultdict(list)
     for parameter in (p for p in model.parameters() if p.requires_grad):
@@ -113,17 +139,13 @@ def _optimisers(model: nn.Module, from_scratch: bool, params: Params) -> list[Op
     ]
 
 
-def _batches(
-    items: Sequence[int], size: int, shape: Callable[[int], int], seed: int, start: int
-) -> Iterator[list[int]]:
-    """From step `start` on. Each epoch is a new permutation, less the remainder that would not fill a batch."""
-    per_epoch = max(1, len(items) // size)
-    first, skipped = divmod(start, per_epoch)
-    for epoch in count(first):
+def _batches(rows: Rows, size: int, seed: int) -> Iterator[list[int]]:
+    """Endless batches of rows. Each epoch is a new permutation, less the remainder that would not fill a batch."""
+    per_epoch = max(1, len(rows.epoch) // size)
+    for epoch in count():
         random = np.random.default_rng([seed, epoch])
-        drawn = sorted(np.resize(random.permutation(items), per_epoch * size).tolist(), key=shape)
-        yield from random.permutation(np.reshape(drawn, (per_epoch, size)))[skipped:].tolist()
-        skipped = 0
+        drawn = sorted(np.resize(random.permutation(rows.epoch), per_epoch * size).tolist(), key=rows.shape)
+        yield from random.permutation(np.reshape(drawn, (per_epoch, size))).tolist()
 
 
 @contextmanager
@@ -141,7 +163,7 @@ def _process_group() -> Iterator[tuple[int, int]]:
 
 
 def _average_gradients(parameters: Sequence[nn.Parameter], world: int) -> None:
-    """By hand, as which parameters a batch uses varies from one process to the next."""
+    """Not by DistributedDataParallel, as which parameters a batch uses varies from one process to the next."""
     flat = torch.cat([(p.grad if p.grad is not None else torch.zeros_like(p)).flatten() for p in parameters])
     dist.all_reduce(flat)
     for parameter, part in zip(parameters, (flat / world).split([p.numel() for p in parameters]), strict=True):
@@ -157,20 +179,20 @@ def _state(parameter: nn.Parameter, optimisers: Sequence[Optimizer]) -> dict[str
 
 
 def _save(
-    shelf: Namespace, step: int, parameters: Sequence[nn.Parameter], optimisers: Sequence[Optimizer], progress: Progress
+    checkpoints: Namespace, step: int, parameters: Sequence[nn.Parameter], optimisers: Sequence[Optimizer], progress: Progress
 ) -> None:
     arrays = {"step": np.array([step])}
     arrays |= {f"curve {key}": np.array(points) for key, points in progress.curves.items()}
     for index, parameter in enumerate(parameters):
         for key, value in {"value": parameter, **_state(parameter, optimisers)}.items():
             arrays[f"{index} {key}"] = value.detach().cpu().numpy()
-    shelf.put("last", arrays)
+    checkpoints.put("last", arrays)
 
 
 def _restore(
-    shelf: Namespace, parameters: Sequence[nn.Parameter], optimisers: Sequence[Optimizer], progress: Progress
+    checkpoints: Namespace, parameters: Sequence[nn.Parameter], optimisers: Sequence[Optimizer], progress: Progress
 ) -> int:
-    arrays = shelf.get("last")
+    arrays = checkpoints.get("last")
     if arrays is None:
         return 0
     step = int(arrays.pop("step")[0])

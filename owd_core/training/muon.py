@@ -17,12 +17,12 @@ NARROWEST = 16
 
 
 def suits(parameter: nn.Parameter) -> bool:
-    """Whether it is a hidden layer's weight, rather than a bias, a gain, or a layer with few inputs or outputs."""
+    """Whether a parameter is a hidden layer's weight, rather than a bias, a gain, or a layer with few inputs or outputs."""
     return parameter.ndim > 1 and min(parameter.shape[:2]) >= NARROWEST
 
 
 def orthogonalised(matrix: Tensor) -> Tensor:
-    """With every singular value near 1, by Newton-Schulz iteration."""
+    """The matrix with every singular value near 1, by Newton-Schulz iteration."""
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalised(matrix.T).T
     a, b, c = COEFFICIENTS

@@ -16,8 +16,6 @@ from owd_core.detection.grounding_dino.text import Chunk
 from owd_core.detection.network import Target
 from owd_core.memory.prompts import permitted
 
-FOCAL_WEIGHT = 2.0
-DUPLICATE_IOU = 0.5
 FORBIDDEN = 1e6  # a cost that no real pair reaches
 
 
@@ -45,8 +43,8 @@ def match(outputs: QueryOutputs, sources: Tensor, truth: Target, chunk: Chunk, c
     return queries[kept], boxes[kept]
 
 
-def set_loss(outputs: QueryOutputs, sources: Tensor, truth: Target, chunk: Chunk, config: Any) -> dict[str, Tensor]:
-    """For queries from the classes `sources` [q], -1 if free. True boxes are given like the guessed ones."""
+def set_loss(outputs: QueryOutputs, sources: Tensor, truth: Target, chunk: Chunk, config: Any, focal_weight: float = 2.0, duplicate_iou: float = 0.5) -> dict[str, Tensor]:
+    """The loss terms of queries from the classes `sources` [q], -1 if free. True boxes are given like the predicted ones."""
     queries, boxes = match(outputs, sources, truth, chunk, config)
     spelling = (truth.labels[:, None] == chunk.owners).float()  # [n, t]
     wanted = torch.zeros_like(outputs.logits)
@@ -55,19 +53,19 @@ def set_loss(outputs: QueryOutputs, sources: Tensor, truth: Target, chunk: Chunk
     # A class that is not exhaustively boxed may be anywhere, so it is taught only on its own boxes: as
     # present to the matched query, and as already taken to any other there.
     known = truth.exhaustive[chunk.owners] | (chunk.owners < 0)  # [t]
-    on_box = ops.box_iou(corners(outputs.boxes.detach()), corners(truth.boxes)) > DUPLICATE_IOU  # [q, n]
-    taught = torch.maximum(known.float(), ((on_box * truth.weights) @ spelling).clamp(max=1))  # [q, t]
+    on_box = ops.box_iou(corners(outputs.boxes.detach()), corners(truth.boxes)) > duplicate_iou  # [q, n]
+    counted = torch.maximum(known.float(), ((on_box * truth.weights) @ spelling).clamp(max=1))  # [q, t]
     weights = truth.weights[boxes]
-    taught[queries] = torch.where(spelling[boxes] > 0, weights[:, None], taught[queries])
-    taught = taught * permitted(sources, chunk.owners)
+    counted[queries] = torch.where(spelling[boxes] > 0, weights[:, None], counted[queries])
+    counted = counted * permitted(sources, chunk.owners)
 
     found, true = outputs.boxes[queries], truth.boxes[boxes]
-    focal = taught * ops.sigmoid_focal_loss(outputs.logits, wanted, config.focal_alpha)
+    focal = counted * ops.sigmoid_focal_loss(outputs.logits, wanted, config.focal_alpha)
     l1 = weights * (found - true).abs().sum(1)
     giou = weights * ops.generalized_box_iou_loss(corners(found), corners(true))
     count = max(1, len(truth.labels))
     return {
-        "class": FOCAL_WEIGHT * focal.sum() / count,
+        "class": focal_weight * focal.sum() / count,
         "l1": config.bbox_loss_coefficient * l1.sum() / count,
         "giou": config.giou_loss_coefficient * giou.sum() / count,
     }

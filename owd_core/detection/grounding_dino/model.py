@@ -105,7 +105,7 @@ class GroundingModel(nn.Module):
         return Pyramid(cells.float(), image.positions, image.shapes), words.float()
 
     def encoder_outputs(self, image: Pyramid, words: Tensor) -> QueryOutputs:
-        """From the cells that best match any word. The model's own queries start at these boxes."""
+        """The outputs of the cells that best match any word. The model's own queries start at these boxes."""
         model = self.net.model
         with runtime.autocast("fp32"):
             cells, priors = model.generate_encoder_output_proposals(image.cells, image.unpadded()[0], image.shapes)
@@ -124,15 +124,15 @@ class GroundingModel(nn.Module):
         return (priors.logit(1e-5) + shifts).sigmoid()
 
     def decode(self, image: Pyramid, words: Tensor, starts: Tensor, prompts: Tensor) -> list[QueryOutputs]:
-        """Each layer's outputs from the boxes `starts`: the model's own queries, then `prompts` [p, d]."""
+        """Each layer's outputs, from the boxes `starts`: the model's own queries, then `prompts` [p, d]."""
         own = len(starts) - len(prompts)
         queries = torch.cat([self.net.model.query_position_embeddings.weight[:own], prompts.float()])
-        blind = torch.zeros(len(queries), len(queries), device=queries.device)
-        blind[:own, own:] = -torch.inf  # so prompts can add detections, but never change the model's own
+        mask = torch.zeros(len(queries), len(queries), device=queries.device)
+        mask[:own, own:] = -torch.inf  # so prompts can add detections, but never change the model's own
         decoded = self.net.model.decoder(
             inputs_embeds=queries[None],
             reference_points=starts[None],
-            self_attn_mask=blind,
+            self_attn_mask=mask,
             vision_encoder_hidden_states=image.cells,
             text_encoder_hidden_states=words,
             valid_ratios=image.unpadded()[1],

@@ -5,13 +5,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from owd_core.boxes import around, centres, pool, sides
-from owd_core.detection.region.neck import CHANNELS
+from owd_core.detection.settings import DecoderSettings
 from owd_core.memory.prompts import sample
-
-WIDTH = 192
-NARROW, FEATURE_POINTS, AFFINITY_POINTS = 24, 7, 12
-FEATURE_REACH, AFFINITY_REACH = 1.3, 1.8  # times the box's side
-HINTS = 4
 
 
 def lattice(boxes: Tensor, count: int, reach: float, extent: Tensor) -> Tensor:
@@ -22,17 +17,18 @@ def lattice(boxes: Tensor, count: int, reach: float, extent: Tensor) -> Tensor:
 
 
 class DecoderLayer(nn.Module):
-    def __init__(self) -> None:
+    def __init__(self, channels: int, settings: DecoderSettings) -> None:
         super().__init__()
-        self.narrow = nn.Linear(CHANNELS, 4 * NARROW)  # for each quarter of a cell
-        self.looks = nn.Linear(NARROW * FEATURE_POINTS**2, WIDTH)
-        self.shape = nn.Sequential(nn.Linear(2 * AFFINITY_POINTS**2, WIDTH), nn.ReLU(), nn.Linear(WIDTH, WIDTH))
-        self.hints = nn.Linear(HINTS, WIDTH)
+        self.settings, width, hints = settings, settings.width, 4
+        self.narrow = nn.Linear(channels, 4 * settings.sampled_channels)  # for each quarter of a cell
+        self.looks = nn.Linear(settings.sampled_channels * settings.feature_points**2, width)
+        self.shape = nn.Sequential(nn.Linear(2 * settings.affinity_points**2, width), nn.ReLU(), nn.Linear(width, width))
+        self.hints = nn.Linear(hints, width)
         self.mix = nn.Sequential(
-            nn.LayerNorm(WIDTH), nn.Linear(WIDTH, 2 * WIDTH), nn.ReLU(), nn.Linear(2 * WIDTH, WIDTH)
+            nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
         )
-        self.norm = nn.LayerNorm(WIDTH)
-        self.out = nn.Linear(WIDTH + HINTS, 5)
+        self.norm = nn.LayerNorm(width)
+        self.out = nn.Linear(width + hints, 5)
         nn.init.zeros_(self.out.weight)
         nn.init.zeros_(self.out.bias)
 
@@ -46,11 +42,11 @@ class DecoderLayer(nn.Module):
         """
         b, h, w, _ = unit.shape
         extent = torch.tensor([w, h], device=unit.device)
-        alike = F.normalize(pool(unit, boxes, centred=True), dim=-1) @ unit.flatten(1, 2).mT  # [b, q, hw]
-        maps = torch.stack([alike.view(-1, h, w), seeds.flatten(0, 1)], 1)
-        points = lattice(boxes, AFFINITY_POINTS, AFFINITY_REACH, extent)
+        cosines = F.normalize(pool(unit, boxes, centred=True), dim=-1) @ unit.flatten(1, 2).mT  # [b, q, hw]
+        maps = torch.stack([cosines.view(-1, h, w), seeds.flatten(0, 1)], 1)
+        points = lattice(boxes, self.settings.affinity_points, self.settings.affinity_reach, extent)
         shape = sample(maps, points.flatten(0, 1)[:, None]).view(b, boxes.shape[1], -1)
-        points = lattice(boxes, FEATURE_POINTS, FEATURE_REACH, extent)
+        points = lattice(boxes, self.settings.feature_points, self.settings.feature_reach, extent)
         quarters = F.pixel_shuffle(self.narrow(features).permute(0, 3, 1, 2), 2)
         looks = sample(quarters, points).transpose(1, 2).flatten(2)
 

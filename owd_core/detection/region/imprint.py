@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from owd_core.alignment.v2l import SCALE
-from owd_core.detection.region.head import UNADAPTED, RegionHead
+from owd_core.detection.region.head import RegionHead
 from owd_core.memory.entries import Entries
 from owd_core.pretrained.runtime import upload
 
@@ -18,13 +18,13 @@ USUAL_COSINE = 0.6  # between a trained class's boxes and its word, for a memory
 
 
 @torch.no_grad()
-def imprints(head: RegionHead, words: Tensor, trained: Entries, examples: Entries) -> Tensor:
+def imprints(head: RegionHead, words: Tensor, trained: Entries, examples: Entries, unadapted: float) -> Tensor:
     """What to add to each word vector, [c, e]: zero for a class with no examples, or one that they already suit."""
 
     def centres(entries: Entries) -> tuple[Tensor, Tensor]:
         labels, places, counts = entries.labels.unique(return_inverse=True, return_counts=True)
         regions = upload(entries.values).float() * REGION_LENGTH * entries.values.shape[1] ** 0.5
-        sums = words.new_zeros(len(labels), words.shape[1]).index_add(0, places, head.embed(regions, UNADAPTED).cpu())
+        sums = words.new_zeros(len(labels), words.shape[1]).index_add(0, places, head.embed(regions, unadapted).cpu())
         return labels, sums / counts[:, None] / SCALE
 
     added = torch.zeros_like(words)

@@ -16,9 +16,27 @@ from owd_core.boxes import area, centres, intersection, iou, sides
 from owd_core.detection.region.batching import BatchTargets
 from owd_core.detection.region.localiser import Dense
 
-NEAR_IOU, PART_SHARE = 0.15, 0.8  # a box this near to an object, or this far inside one, is a try at it
-SMALLEST_COARSE, LARGEST_FINE = 4.0, 7.0  # cells, a box's mean side
-WORTHLESS_IOU, REGRESSED_IOU, POSITIVE_IOU = 0.2, 0.25, 0.5
+
+@dataclass(frozen=True)
+class AssignmentSettings:
+    """Which points and queries learn which object."""
+
+    near_iou: float = 0.15  # a box this near to an object, or this far inside one, is a try at it
+    part_share: float = 0.8
+    smallest_coarse: float = 4.0  # cells: the mean sides of the boxes that each scale learns
+    largest_fine: float = 7.0
+    worthless_iou: float = 0.2  # a box's quality counts from here
+    regressed_iou: float = 0.25
+    positive_iou: float = 0.5
+    candidates: int = 50  # the dense head's best boxes of an image, of which `drawn` are decoded in a step
+    drawn: int = 40
+    jittered: int = 20  # further queries, around the objects
+    # How often an image's features are dropped, so that boxes must be found from affinities, which hold for any
+    # class: where every class is boxed, and where some are not.
+    feature_dropout: tuple[float, float] = (0.1, 0.5)
+
+
+ASSIGNMENT = AssignmentSettings()
 
 
 def box_loss(boxes: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
@@ -40,7 +58,7 @@ def dense_losses(dense: Dense, truth: BatchTargets) -> dict[str, Tensor]:
     """
     points, inside, boxes, logits = dense.points, dense.inside, dense.boxes, dense.logits
     size = area(truth.boxes).sqrt()[:, None]
-    suited = torch.where(dense.coarse[:, None], size > SMALLEST_COARSE, size < LARGEST_FINE)  # [b, p, n]
+    suited = torch.where(dense.coarse[:, None], size > ASSIGNMENT.smallest_coarse, size < ASSIGNMENT.largest_fine)  # [b, p, n]
     reach = (sides(truth.boxes) / 2).clamp(min=0.6)[:, None]  # the smallest box still holds a point
     offsets = (points[None, :, None] - centres(truth.boxes)[:, None]).abs() / reach  # [b, p, n, 2]
     dx, dy = offsets.unbind(-1)
@@ -51,7 +69,7 @@ def dense_losses(dense: Dense, truth: BatchTargets) -> dict[str, Tensor]:
     mass = torch.zeros_like(truth.weights).scatter_add(1, owner, centrality).gather(1, owner).clamp(min=1e-6)
     weights = truth.weights.gather(1, owner) * (centrality > 0)
     background = (centrality == 0) * inside * truth.exhaustive.all(1, keepdim=True)
-    quality = iou(boxes.detach(), targets) * centrality.sqrt()
+    quality = iou(boxes.detach()[..., None, :], targets[..., None, :])[..., 0, 0] * centrality.sqrt()
     return {
         "dense_box": 2 * box_loss(boxes, targets, weights * centrality / mass),
         "dense_quality": quality_loss(logits, quality, weights / mass.sqrt().clamp(min=1) + 0.5 * background),
@@ -69,33 +87,33 @@ class Match:
 
     @staticmethod
     def of(boxes: Tensor, truth: BatchTargets, allowed: Tensor | bool = True) -> "Match":
-        """By IoU, many queries to one object. `allowed` [b, q, n] says which pairs may match."""
+        """Match by IoU, many queries to one object. `allowed` [b, q, n] says which pairs may match."""
         valid = (truth.weights[:, None] > 0) & allowed
-        ious, owner = (iou(boxes[:, :, None], truth.boxes[:, None]) * valid).max(2)
+        ious, owner = (iou(boxes, truth.boxes) * valid).max(2)
         targets = truth.boxes.take_along_dim(owner[..., None], 1)
-        near = (ious > NEAR_IOU) | ((ious > 0) & (intersection(boxes, targets) > PART_SHARE * area(boxes)))
+        near = (ious > ASSIGNMENT.near_iou) | ((ious > 0) & (intersection(boxes, targets) > ASSIGNMENT.part_share * area(boxes)))
         return Match(targets, truth.labels.gather(1, owner), ious, truth.weights.gather(1, owner) * near)
 
 
 def refinement_loss(boxes: Tensor, match: Match) -> Tensor:
-    """`match` is of the boxes before they were moved."""
-    return 2 * box_loss(boxes, match.boxes, match.weights * (match.ious > REGRESSED_IOU))
+    """The box loss of moved boxes, given the `match` of those that they were moved from."""
+    return 2 * box_loss(boxes, match.boxes, match.weights * (match.ious > ASSIGNMENT.regressed_iou))
 
 
 def overlap_loss(logits: Tensor, match: Match, known: Tensor) -> Tensor:
     """Teaches each box its IoU. One that is near no object counts only where it is `known` [b, q] to be a miss."""
-    targets = ((match.ious - WORTHLESS_IOU) / (1 - WORTHLESS_IOU)).clamp(min=0)
+    targets = ((match.ious - ASSIGNMENT.worthless_iou) / (1 - ASSIGNMENT.worthless_iou)).clamp(min=0)
     return quality_loss(logits, targets, torch.where(match.weights > 0, match.weights, known))
 
 
-def class_loss(logits: Tensor, match: Match, truth: BatchTargets, taught: Tensor, background: Tensor) -> Tensor:
-    """Over logits [b, q, c]. A matched box competes with the classes `taught` [c].
+def class_loss(logits: Tensor, match: Match, truth: BatchTargets, seen: Tensor, background: Tensor) -> Tensor:
+    """Cross-entropy over logits [b, q, c]. A matched box competes with the classes `seen` [c].
 
     Any other is background with weight `background` [b, q], against only the classes that its image has in full.
     """
-    positive = match.ious >= POSITIVE_IOU
-    rivals = torch.where(positive[..., None], taught, truth.exhaustive[:, None] & taught)
+    positive = match.ious >= ASSIGNMENT.positive_iou
+    competing = torch.where(positive[..., None], seen, truth.exhaustive[:, None] & seen)
     answers = torch.where(positive, match.labels, logits.shape[-1])
-    losses = -log_probabilities(logits.masked_fill(~rivals, -torch.inf)).gather(2, answers[..., None])[..., 0]
+    losses = -log_probabilities(logits.masked_fill(~competing, -torch.inf)).gather(2, answers[..., None])[..., 0]
     weights = torch.where(positive, match.weights, background)
     return (losses * weights).sum() / (positive * weights).sum().clamp(min=1)

@@ -6,25 +6,22 @@ from torch import Tensor, nn
 
 from owd_core.boxes import around
 from owd_core.detection.region.batching import Batch
-
-CHANNELS = 128
-REACHES = (1, 2, 4)  # cells, in each of eight directions
-FEATURE_DROPOUT = 0.2
+from owd_core.detection.settings import NeckSettings
 
 
-def affinities(unit: Tensor) -> Tensor:
+def affinities(unit: Tensor, reaches: tuple[int, ...]) -> Tensor:
     """Each cell's cosine with the cells around it, [b, h, w, 2n], from unit features [b, h, w, d].
 
     They show where things end without saying what they are, so they carry over to classes that had no box.
     """
     _, h, w, _ = unit.shape
-    far = max(REACHES)
+    far = max(reaches)
     maps = []
-    for dy in (0, *REACHES):
+    for dy in (0, *reaches):
         # One product of each row with a later one holds all the sideways offsets, as its diagonals.
         pairs = F.pad(unit @ unit.roll(-dy, 1).mT, (far, far))  # [b, h, w, far + w + far]
         pairs[:, max(0, h - dy) :] = 0
-        for dx in (-dy, 0, dy) if dy else REACHES:
+        for dx in (-dy, 0, dy) if dy else reaches:
             ahead = pairs.diagonal(far + dx, 2, 3)[..., :w]
             behind = F.pad(ahead, (far,) * 4)[:, far - dy : far - dy + h, far - dx : far - dx + w]
             maps += [ahead, behind]
@@ -32,10 +29,10 @@ def affinities(unit: Tensor) -> Tensor:
 
 
 class Block(nn.Module):
-    def __init__(self, dilation: int = 1) -> None:
+    def __init__(self, channels: int, dilation: int = 1) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(CHANNELS)
-        self.conv = nn.Conv2d(CHANNELS, CHANNELS, 3, padding=dilation, dilation=dilation)
+        self.norm = nn.LayerNorm(channels)
+        self.conv = nn.Conv2d(channels, channels, 3, padding=dilation, dilation=dilation)
 
     def forward(self, x: Tensor, inside: Tensor) -> Tensor:
         """Maps are [b, h, w, c]. Zeroing the batch's padding makes it look like the edge of a lone image."""
@@ -44,22 +41,23 @@ class Block(nn.Module):
 
 
 class Neck(nn.Module):
-    def __init__(self, features: int) -> None:
+    def __init__(self, features: int, settings: NeckSettings) -> None:
         super().__init__()
-        self.looks, self.edges = nn.Linear(features, CHANNELS), nn.Linear(8 * len(REACHES), CHANNELS)
-        self.detail = nn.Linear(features, CHANNELS)
-        self.before, self.after = nn.ModuleList([Block()]), nn.ModuleList([Block(2), Block()])
-        self.coarse = nn.ModuleList([Block(), Block(2), Block(3)])
-        self.norm = nn.LayerNorm(CHANNELS)
+        self.settings, channels = settings, settings.channels
+        self.looks, self.edges = nn.Linear(features, channels), nn.Linear(8 * len(settings.reaches), channels)
+        self.detail = nn.Linear(features, channels)
+        self.before, self.after = nn.ModuleList([Block(channels)]), nn.ModuleList([Block(channels, 2), Block(channels)])
+        self.coarse = nn.ModuleList([Block(channels), Block(channels, 2), Block(channels, 3)])
+        self.norm = nn.LayerNorm(channels)
 
-    def forward(self, batch: Batch, blind: Tensor | None = None) -> list[Tensor]:
-        """Two scales, [b, h, w, c] and [b, h/2, w/2, c]. Of the images `blind` [b], only affinities are seen."""
+    def forward(self, batch: Batch, dropped: Tensor | None = None) -> list[Tensor]:
+        """Two scales, [b, h, w, c] and [b, h/2, w/2, c]. Of the images `dropped` [b], only affinities are seen."""
         inside = batch.inside
-        kept = F.dropout(torch.ones_like(batch.grid[:, :1, :1]), FEATURE_DROPOUT, self.training)
+        kept = F.dropout(torch.ones_like(batch.grid[:, :1, :1]), self.settings.dropout, self.training)
         fine = self.looks(batch.grid * kept) + self.detail(batch.detail * kept)
-        if blind is not None:
-            fine = fine * ~blind[:, None, None, None]
-        fine = fine + self.edges(4 * affinities(batch.unit))
+        if dropped is not None:
+            fine = fine * ~dropped[:, None, None, None]
+        fine = fine + self.edges(4 * affinities(batch.unit, self.settings.reaches))
         for block in self.before:
             fine = block(fine, inside)
         coarse = F.avg_pool2d((fine * inside).permute(0, 3, 1, 2), 2).permute(0, 2, 3, 1)
@@ -77,9 +75,11 @@ def cell_centres(h: int, w: int, stride: int, device: torch.device) -> Tensor:
 
 
 class DenseHead(nn.Module):
-    def __init__(self) -> None:
+    """An FCOS-style proposal head: a box and its quality from each point of a feature map."""
+
+    def __init__(self, channels: int) -> None:
         super().__init__()
-        self.hidden, self.out = nn.Linear(CHANNELS, CHANNELS), nn.Linear(CHANNELS, 5)
+        self.hidden, self.out = nn.Linear(channels, channels), nn.Linear(channels, 5)
         nn.init.normal_(self.out.weight, std=0.01)
         nn.init.zeros_(self.out.bias)
 

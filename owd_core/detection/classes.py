@@ -1,0 +1,29 @@
+"""What a model keeps of each class of its vocabulary."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from owd_core.pretrained.runtime import device
+
+
+class ClassVectors(NamedTuple):
+    words: Tensor  # [c, e] in the word space of V2L
+    phrases: Tensor  # [c, e] E_text of the name, for the memory's keys and queries
+    imprints: Tensor  # [c, e] what `examples` add to the words
+    few_shot: Tensor  # [c] whether examples alone make the prototype
+
+    @staticmethod
+    def of(words: Tensor, phrases: Tensor) -> "ClassVectors":
+        return ClassVectors(words, phrases, torch.zeros_like(words), torch.zeros_like(words[:, 0], dtype=torch.bool))
+
+    def save(self, file: Path) -> None:
+        save_file({name: tensor.cpu().contiguous() for name, tensor in self._asdict().items()}, file)
+
+    @staticmethod
+    def load(file: Path) -> "ClassVectors":
+        tensors = load_file(file, str(device()))
+        return ClassVectors(**{"few_shot" if name == "shown" else name: each for name, each in tensors.items()})  # format 1
