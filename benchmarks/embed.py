@@ -17,9 +17,11 @@ from PIL import Image
 from benchmarks.timing import seconds
 from owd_core.data.images import find_images
 from owd_core.data.records import Photo
-from owd_core.features.store import Photos
+from owd_core.features.store import FeatureStore
+from owd_core.features.transforms import GRIDS, PROPOSALS
 from owd_core.params import Params
 from owd_core.pretrained import detr, runtime, weights
+from owd_core.pretrained.loading import Backbones, Pretrained
 from owd_core.pretrained.pixels import fit
 
 WARM_UP = 2
@@ -58,9 +60,9 @@ def ours(files: list[Path], params: Params) -> float:
     os.environ.pop("OWD_CACHE_DIR", None)
     records = [Photo(str(n), file.name, *Image.open(file).size, str(file.resolve())) for n, file in enumerate(files)]
     with tempfile.TemporaryDirectory() as scratch:
-        photos = Photos(Path(scratch), params)
-        photos.fill("embed", [photos.grids, photos.proposals], records[:WARM_UP])
-        return seconds(photos.fill, "embed", [photos.grids, photos.proposals], records[WARM_UP:])
+        store = FeatureStore(Path(scratch), Pretrained(Backbones.of(params)))
+        store.fill("embed", [GRIDS, PROPOSALS], records[:WARM_UP])
+        return seconds(store.fill, "embed", [GRIDS, PROPOSALS], records[WARM_UP:])
 
 
 def main() -> None:

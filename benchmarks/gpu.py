@@ -22,8 +22,9 @@ import transformers as hf
 from PIL import Image
 
 from benchmarks import random_models
-from owd_core.detection.grounding_dino.network import GroundedNetwork
-from owd_core.detection.network import Classes, ImageFeatures, Target
+from owd_core.detection.grounding_dino.network import GroundingDinoNetwork
+from owd_core.detection.network import Classes, Target
+from owd_core.features.extractor import ImageFeatures
 from owd_core.memory.priors import find_priors
 from owd_core.params import Params
 from owd_core.pretrained import runtime
@@ -133,7 +134,10 @@ def matcher(folder: Path, full: bool) -> Iterator[Row]:
 
 def detector(folder: Path, full: bool) -> Iterator[Row]:
     reference = random_models.detector(folder, full)
-    ours, precision = (GroundedNetwork(PARAMS.changed({"train.pretrained": reference})), runtime.best_precision())
+    ours, precision = (
+        GroundingDinoNetwork(network_settings(PARAMS.changed({"train.pretrained": reference}))),
+        runtime.best_precision(),
+    )
     model, count = ours.model.net, len(random_models.KINDS)
     classes = Classes(random_models.KINDS, torch.zeros(count, 0))
     texts = [chunk.ids[None] for chunk in ours.chunks(classes.phrases, range(count))]

@@ -3,47 +3,42 @@
 import colorsys
 import logging
 import zlib
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import matplotlib
 import numpy as np
+import supervision as sv
 from matplotlib.ft2font import FT2Font
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
 from owd_core.data.records import Detections
 
 Colour = tuple[int, int, int]
-Rectangle = tuple[float, float, float, float]
 
 BUNDLED_FONT = str(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"))
 log = logging.getLogger(__name__)
 
 
 def draw(image: Image.Image, detections: Detections) -> Image.Image:
-    """A copy of the upright image with the detections on it. The best get the first choice of label place."""
-    picture = image.convert("RGB")
-    pen = ImageDraw.Draw(picture)
+    """A copy of the upright image with the detections on it, the best on top."""
+    picture, order = image.convert("RGB"), np.argsort(detections.scores, kind="stable")
+    if not len(order):
+        return picture
+    names = [detections.labels[index] for index in order]
+    labels = [
+        f"{' '.join(name.split())} {score:.2f}" for name, score in zip(names, detections.scores[order], strict=True)
+    ]
     size = max(11, round((picture.width * picture.height) ** 0.5 / 40))
-    order = np.argsort(-detections.scores, kind="stable").tolist()
-    boxes = detections.boxes.tolist()
-    for index in reversed(order):
-        outline(pen, boxes[index], colour_of(detections.labels[index]), max(2, size // 6))
-
-    height, pad, digits = round(size * 1.35), size // 4, _font(BUNDLED_FONT, size)
-    taken, tags = np.zeros((0, 4)), []
-    for index in order:
-        name, score = detections.labels[index], f" {detections.scores[index]:.2f}"
-        font, rest = _font(font_for(name), size), digits.getlength(score) + 2 * pad
-        text = _shortened(" ".join(name.split()), font, picture.width - rest)
-        place = _free_place(boxes[index], font.getlength(text) + rest, height, picture.size, taken)
-        taken = np.vstack([taken, place])
-        tags.append((place, colour_of(name), text, font, score))
-    for place, colour, text, font, score in reversed(tags):
-        pen.rectangle(place, fill=colour)
-        pen.text((place[0] + pad, place[1] + size), text, "black", font, anchor="ls")
-        pen.text((place[2] - pad, place[1] + size), score, "black", digits, anchor="rs")
-    return picture
+    pen, boxes = ImageDraw.Draw(picture), detections.boxes[order]
+    for box, name in zip(boxes.tolist(), names, strict=True):
+        outline(pen, box, colour_of(name), max(2, size // 6))
+    palette = sv.ColorPalette([sv.Color(*colour_of(name)) for name in names])
+    font = font_for("".join(sorted(set("".join(labels)))))
+    annotator = sv.RichLabelAnnotator(
+        palette, sv.ColorLookup.INDEX, sv.Color.BLACK, font, size, text_padding=size // 4, smart_position=True
+    )
+    return annotator.annotate(picture, sv.Detections(boxes), labels)
 
 
 def outline(pen: ImageDraw.ImageDraw, box: list[float], colour: Colour, width: int) -> None:
@@ -60,7 +55,7 @@ def colour_of(name: str) -> Colour:
     return round(red * 255), round(green * 255), round(blue * 255)
 
 
-@cache
+@lru_cache
 def font_for(text: str) -> str:
     """The file of the first font that has every character, else of the one that lacks fewest."""
     needed = {ord(character) for character in text if not character.isspace()}
@@ -88,25 +83,3 @@ def _characters(file: str) -> frozenset[int]:
     except (OSError, RuntimeError):
         return frozenset()
     return frozenset(font.get_charmap() if font.scalable else ())
-
-
-@cache
-def _font(file: str, size: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(file, size)
-
-
-def _shortened(text: str, font: ImageFont.FreeTypeFont, width: float) -> str:
-    while len(text) > 2 and font.getlength(text) > width:
-        text = text[:-2] + "…"
-    return text
-
-
-def _free_place(box: list[float], width: float, height: int, size: tuple[int, int], taken: np.ndarray) -> Rectangle:
-    """Of the places that touch the box and lie in the picture, the first to cover least of other labels."""
-    left, top, right, bottom = box
-    corners = [(x, y) for x in (left, right - width) for y in (top - height, top, bottom, bottom - height)]
-    starts = np.minimum(corners, np.subtract(size, (width, height))).clip(min=0).round()
-    places = np.hstack([starts, starts + np.array([width, height])])  # [8, 4]
-    shared = np.minimum(places[:, None, 2:], taken[:, 2:]) - np.maximum(places[:, None, :2], taken[:, :2])
-    x0, y0, x1, y1 = places[shared.clip(min=0).prod(axis=2).sum(axis=1).argmin()].tolist()
-    return x0, y0, x1, y1

@@ -13,9 +13,9 @@ def size(folder):
 
 def test_an_entry_is_found_only_under_the_key_that_made_it(tmp_path, monkeypatch):
     monkeypatch.delenv("OWD_CACHE_DIR", raising=False)
-    Cache(tmp_path).shelf("scenes", "model", "bf16").put("photo", {"x": np.arange(3)})
-    assert Cache(tmp_path).shelf("scenes", "model", "bf16").get("photo")["x"].tolist() == [0, 1, 2]
-    assert Cache(tmp_path).shelf("scenes", "model", "fp32").get("photo") is None
+    Cache(tmp_path).namespace("scenes", "model", "bf16").put("photo", {"x": np.arange(3)})
+    assert Cache(tmp_path).namespace("scenes", "model", "bf16").get("photo")["x"].tolist() == [0, 1, 2]
+    assert Cache(tmp_path).namespace("scenes", "model", "fp32").get("photo") is None
 
 
 def test_a_folder_is_keyed_by_its_content_not_its_place(tmp_path):
@@ -25,25 +25,25 @@ def test_a_folder_is_keyed_by_its_content_not_its_place(tmp_path):
     assert digest(tmp_path / "a") == digest(tmp_path / "b") != digest(tmp_path / "c")
 
 
-def test_the_cap_holds_and_idle_shelves_make_room(tmp_path, monkeypatch):
+def test_the_cap_holds_and_idle_namespaces_make_room(tmp_path, monkeypatch):
     monkeypatch.setenv("OWD_CACHE_DIR", str(tmp_path))
     monkeypatch.setenv("OWD_CACHE_GB", "0.00002")
     for weights in ("old", "new"):
-        shelf = Cache(tmp_path).shelf(GRIDS, weights)
+        namespace = Cache(tmp_path).namespace(GRIDS, weights)
         for number in range(40):
-            shelf.put(str(number), KILOBYTE)
+            namespace.put(str(number), KILOBYTE)
             assert size(tmp_path) <= 20_000
-    assert [folder.name for folder in tmp_path.iterdir()] == [shelf.folder.name]
-    assert "0" in shelf
-    assert shelf.full
+    assert [folder.name for folder in tmp_path.iterdir()] == [namespace.folder.name]
+    assert "0" in namespace
+    assert namespace.full
 
 
 def test_a_deleted_or_damaged_entry_is_only_a_miss(tmp_path, monkeypatch):
     monkeypatch.setenv("OWD_CACHE_DIR", str(tmp_path / "cache"))
-    shelf = Cache(tmp_path).shelf("scenes")
-    shelf.put("a", KILOBYTE)
-    (shelf.folder / "a").write_bytes(b"")
-    assert shelf.get("a") is None
+    namespace = Cache(tmp_path).namespace("scenes")
+    namespace.put("a", KILOBYTE)
+    (namespace.folder / "a").write_bytes(b"")
+    assert namespace.get("a") is None
     shutil.rmtree(tmp_path / "cache")
-    shelf.put("a", KILOBYTE)
-    assert shelf.get("a") is not None
+    namespace.put("a", KILOBYTE)
+    assert namespace.get("a") is not None

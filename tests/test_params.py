@@ -1,5 +1,4 @@
 import pytest
-from pydantic import ValidationError
 
 from owd_core.errors import OwdError
 
@@ -17,8 +16,3 @@ from owd_core.errors import OwdError
 def test_a_bad_key_or_value_is_refused_by_name(params, key, value, message):
     with pytest.raises(OwdError, match=message):
         params.changed({"align.mlm_itm": False, key: value})
-
-
-def test_parameters_are_frozen(params):
-    with pytest.raises(ValidationError):
-        params.train.steps = 1

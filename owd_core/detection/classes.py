@@ -26,4 +26,6 @@ class ClassVectors(NamedTuple):
     @staticmethod
     def load(file: Path) -> "ClassVectors":
         tensors = load_file(file, str(device()))
-        return ClassVectors(**{"few_shot" if name == "shown" else name: each for name, each in tensors.items()})  # format 1
+        return ClassVectors(
+            **{"few_shot" if name == "shown" else name: each for name, each in tensors.items()}
+        )  # format 1

@@ -16,7 +16,8 @@ from owd_core.features.transforms import Transform
 from owd_core.pretrained.loading import Pretrained
 from owd_core.progress import Progress
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 CPU_BATCH, GPU_BATCH = 4, 32
 DECODERS = 8
 

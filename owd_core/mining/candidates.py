@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL.Image import Image
@@ -13,15 +15,13 @@ from owd_core.alignment.aligner import Aligner
 from owd_core.boxes import area, cells_per_pixel, iou, pool
 from owd_core.cache import Arrays
 from owd_core.data.mentions import Mentions
+from owd_core.features.extractor import ImageFeatures
 from owd_core.memory.priors import min_max
 from owd_core.mining.activation import FLOOR, box_evidence
+from owd_core.params import Mine, Precision
 from owd_core.pretrained.grad_cam import grad_cam
 from owd_core.pretrained.roles import Activations, Matcher, Proposals
 from owd_core.pretrained.runtime import autocast, upload
-from owd_core.params import Mine, Precision
-from owd_core.features.extractor import ImageFeatures
-from functools import cached_property
-import numpy as np
 
 PER_MENTION, OVERLAP = 24, 0.75
 SOFTNESS = 2.0  # V2L's attention is sharp enough to mark only a face; a softer one marks the animal

@@ -69,7 +69,7 @@ class Candidates:
 
 
 def box_features(found: Candidates, consensus: Tensor) -> Tensor:
-    """The features [n, len(PRIOR)] of candidates. `consensus` [c, d] sums the votes of all photos; this photo's own are taken out."""
+    """The features [n, len(PRIOR)] of candidates. `consensus` [c, d] sums all photos' votes, this one's too."""
     mention, boxes, leaders, labels = found["mention"], found["boxes"], found.leaders, found.labels
     prototypes = consensus.index_add(0, labels[leaders], found.votes(), alpha=-1)
     prototypes = prototypes / (prototypes.norm(dim=1, keepdim=True) + 0.1)  # a class seen once or never says little
@@ -105,7 +105,7 @@ def box_features(found: Candidates, consensus: Tensor) -> Tensor:
 
 
 def fit_weights(examples: Sequence[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
-    """Logistic regression by Newton's method, from features [n, k], whether each box was right [n], and its class [n]."""
+    """Logistic regression by Newton's method, from features [n, k], right or wrong [n], and classes [n]."""
     prior = torch.tensor(list(PRIOR.values()), dtype=torch.float64)
     if not examples:
         return prior.float()

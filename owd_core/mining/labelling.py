@@ -12,7 +12,7 @@ from torch import Tensor
 from owd_core.boxes import iou
 from owd_core.data.records import Detections, PseudoLabel, Sample
 from owd_core.evaluation.thresholds import MATCH_IOU, Curve
-from owd_core.mining.confidence import Candidates, distinct, fit_weights, box_features
+from owd_core.mining.confidence import Candidates, box_features, distinct, fit_weights
 from owd_core.params import Mine
 
 LOWEST_THRESHOLD = 0.3  # however well the held-back slice goes, a box that is likely wrong is not a label
@@ -57,7 +57,7 @@ class Labeller:
         return max(LOWEST_THRESHOLD, self.curve(held_back).lowest_reaching(target) or target)
 
     def thresholds(self, threshold: float, unlabelled: Sequence[Sample]) -> dict[str, float]:
-        """Each class's threshold: lower for one that would be left with few labels, as a class with no boxes is doubted most."""
+        """Each class's threshold: lower for one that would be left with few labels, as unboxed ones are."""
         thresholds = dict.fromkeys(self.names, threshold)
         if self.params.threshold is None and self.params.min_yield:
             best = defaultdict(list)
@@ -70,7 +70,7 @@ class Labeller:
         return thresholds
 
     def labels(self, sample: Sample, thresholds: Mapping[str, float] | None = None) -> list[PseudoLabel]:
-        """A photo's pseudo-labels: only of classes that are unlabelled in the photo, and never where a person has put a box."""
+        """A photo's pseudo-labels: only of classes unlabelled there, and never where a person has put a box."""
         mined = [label for label in self._passing(sample, thresholds) if label.label not in sample.exhaustive]
         found = _as_detections(mined)
         boxes = torch.from_numpy(found.boxes)

@@ -48,7 +48,9 @@ def _class_vectors(context: Context, new: Sequence[Category]) -> ClassVectors:
     return ClassVectors.of(words, upload(phrases))
 
 
-def _objects(context: Context, examples: Dataset, categories: Sequence[Category]) -> Iterator[tuple[int, Tensor, Tensor]]:
+def _objects(
+    context: Context, examples: Dataset, categories: Sequence[Category]
+) -> Iterator[tuple[int, Tensor, Tensor]]:
     """The row, boxes and labels of each example photo that is not in `val`."""
     labels = {category.name: label for label, category in enumerate(categories)}
     in_val = read_hashes(context.output_of("ingest", "val") / HASHES)

@@ -6,16 +6,16 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from PIL.Image import Transpose
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from owd_core.alignment.whitening import Whitening
+from owd_core.data.records import Photo
 from owd_core.detection.network import Target
 from owd_core.features.extractor import ImageFeatures
 from owd_core.features.store import FeatureStore
 from owd_core.features.transforms import GRIDS
-from owd_core.alignment.whitening import Whitening
-from owd_core.data.records import Photo
-from PIL.Image import Transpose
 from owd_core.params import Flips
 from owd_core.pretrained.roles import Proposals
 from owd_core.pretrained.runtime import device, upload
@@ -78,7 +78,9 @@ class Augmenter:
         if torch.rand(()) < RESCALED_SHARE:
             scales = torch.empty(2).uniform_(*SCALES).tolist()
             images = [_rescaled(image, scales) for image in images]
-        for index, axis in torch.nonzero(torch.rand(len(images), 2) < torch.tensor(FLIPPED_SHARES[self.flips])).tolist():
+        for index, axis in torch.nonzero(
+            torch.rand(len(images), 2) < torch.tensor(FLIPPED_SHARES[self.flips])
+        ).tolist():
             images[index], targets[index] = self._flipped(images[index], targets[index], axis)
         return images, targets
 

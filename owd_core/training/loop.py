@@ -82,7 +82,9 @@ def fit(
         if world > schedule.batch_size:
             raise OwdError(f"{name}.batch_size is {schedule.batch_size}, too few for {world} processes: raise it.")
         recent: list[dict[str, Tensor]] = []
-        sampler = (batch[rank::world] for batch in islice(_batches(rows, schedule.batch_size, params.seed), start, steps))
+        sampler = (
+            batch[rank::world] for batch in islice(_batches(rows, schedule.batch_size, params.seed), start, steps)
+        )
         loader = iter(DataLoader(rows, batch_sampler=sampler, collate_fn=list))
         # A thread prefetches: worker processes would spend longer handing features over than reading them.
         batches = prefetch(next, repeat(loader, steps - start), BATCHES_AHEAD, threads=1)
@@ -179,7 +181,11 @@ def _state(parameter: nn.Parameter, optimisers: Sequence[Optimizer]) -> dict[str
 
 
 def _save(
-    checkpoints: Namespace, step: int, parameters: Sequence[nn.Parameter], optimisers: Sequence[Optimizer], progress: Progress
+    checkpoints: Namespace,
+    step: int,
+    parameters: Sequence[nn.Parameter],
+    optimisers: Sequence[Optimizer],
+    progress: Progress,
 ) -> None:
     arrays = {"step": np.array([step])}
     arrays |= {f"curve {key}": np.array(points) for key, points in progress.curves.items()}

@@ -17,7 +17,7 @@ NARROWEST = 16
 
 
 def suits(parameter: nn.Parameter) -> bool:
-    """Whether a parameter is a hidden layer's weight, rather than a bias, a gain, or a layer with few inputs or outputs."""
+    """Whether a parameter is a hidden layer's weight, rather than a bias, a gain or a narrow layer's."""
     return parameter.ndim > 1 and min(parameter.shape[:2]) >= NARROWEST
 
 

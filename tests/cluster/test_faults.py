@@ -8,7 +8,7 @@ import pytest
 
 from owd_core.data.tables import read_dataset
 from owd_core.errors import EXIT_REFUSED
-from owd_core.stages.__main__ import progress_file
+from owd_core.stages.outputs import progress_file
 from owd_flows.executors.kubernetes import load_cluster, remove_jobs
 
 pytestmark = pytest.mark.cluster

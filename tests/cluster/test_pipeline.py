@@ -10,7 +10,7 @@ import yaml
 
 from owd_core.cache import digest
 from owd_core.errors import EXIT_REFUSED
-from owd_core.stages.context import SHARDED
+from owd_core.stages.outputs import SHARDED
 
 pytestmark = pytest.mark.cluster
 RUN = ("owd", "run", "--executor", "kubernetes")

@@ -6,47 +6,54 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from owd_core.alignment.v2l import V2L
 from owd_core.boxes import iou, pool, pool_unclaimed
 from owd_core.data.records import Category, Dataset, Photo, PseudoLabel, Sample
-from owd_core.detection.network import Classes, ImageFeatures, Scored, Target
+from owd_core.detection.network import Classes, Scored, Target
 from owd_core.detection.postprocessing import select
 from owd_core.detection.region import losses
-from owd_core.detection.region.batching import Batch, BatchTargets
+from owd_core.detection.region.batching import Batch, BatchTargets, Inputs
 from owd_core.detection.region.localiser import Dense
 from owd_core.detection.region.neck import affinities
 from owd_core.detection.region.network import RegionNetwork
-from owd_core.detection.viewing import remember
+from owd_core.detection.settings import PostProcessing, region_settings
+from owd_core.features.extractor import ImageFeatures
 from owd_core.memory.priors import Priors
+from owd_core.memory.settings import MemorySettings
 from owd_core.pretrained.roles import Proposals
 from owd_core.training.augmentation import Augmenter, reflection
 from owd_core.training.dataset import TrainingSet
 
-LOOKS = torch.eye(3, 8)
-CLASSES = Classes(("a", "b", "c"), LOOKS, torch.ones(3, dtype=torch.bool))
+FEATURES = torch.eye(3, 8)
+CLASSES = Classes(("a", "b", "c"), FEATURES, torch.ones(3, dtype=torch.bool))
 
 
 def scene(rows, columns, box, label=1):
     """One object, on a grid whose cells are 10 pixels wide."""
     grid = 3 * torch.eye(8)[7].repeat(rows, columns, 1)
-    grid[box[1] : box[3], box[0] : box[2]] = 3 * LOOKS[label]
-    view = ImageFeatures((10 * columns, 10 * rows), None, grid, grid, Proposals.none(), 0 * LOOKS, Priors.none(grid))
-    return view, Target(10.0 * torch.tensor([box]), torch.tensor([label]), torch.ones(1), CLASSES.taught)
+    grid[box[1] : box[3], box[0] : box[2]] = 3 * FEATURES[label]
+    image = ImageFeatures(
+        (10 * columns, 10 * rows), None, grid, grid, Proposals.none(), 0 * FEATURES, Priors.none(grid)
+    )
+    return image, Target(10.0 * torch.tensor([box]), torch.tensor([label]), torch.ones(1), CLASSES.seen)
 
 
 def network_for(params):
     torch.manual_seed(0)
-    network = RegionNetwork(params, 8, 8)
+    network = RegionNetwork(region_settings(params), V2L(8, 8))
     network.head.v2l.linear.weight.data.copy_(torch.eye(8))
-    network.localises.fill_(True)
+    network.mark_trained()
     return network
 
 
 @pytest.mark.parametrize("constrained", [True, False])
 def test_an_anchor_becomes_boxes_of_its_own_that_say_only_its_class(params, constrained):
     params = params.changed({"memory.label_constraint": constrained, "memory.prompts": 1})
-    network, (view, _) = network_for(params).eval(), scene(6, 8, (1, 1, 4, 4))
-    prototypes = LOOKS * torch.tensor([[0], [1], [0]])
-    plain, prompted = (network.score(v, CLASSES) for v in (view, remember(view, prototypes, params.memory)))
+    network, (image, _) = network_for(params).eval(), scene(6, 8, (1, 1, 4, 4))
+    prototypes = FEATURES * torch.tensor([[0], [1], [0]])
+    plain, prompted = (
+        network.score(v, CLASSES) for v in (image, image.with_priors(prototypes, MemorySettings.of(params)))
+    )
     assert len(prompted.boxes) == len(plain.boxes) + 2  # one per scale
     assert torch.allclose(prompted.boxes[:-2], plain.boxes, atol=1e-4)
     assert (prompted.scores[-2:] > 0).tolist() == [[not constrained, True, not constrained]] * 2
@@ -55,28 +62,28 @@ def test_an_anchor_becomes_boxes_of_its_own_that_say_only_its_class(params, cons
 
 def test_it_learns_objects_in_the_far_corner_of_wide_and_tall_images(params):
     network = network_for(params).train()
-    views, targets = zip(scene(4, 16, (13, 1, 16, 4), 0), scene(16, 4, (1, 12, 4, 16), 2), strict=True)
-    views = [remember(view, LOOKS, params.memory) for view in views]
+    images, targets = zip(scene(4, 16, (13, 1, 16, 4), 0), scene(16, 4, (1, 12, 4, 16), 2), strict=True)
+    images = [image.with_priors(FEATURES, MemorySettings.of(params)) for image in images]
     optimiser = torch.optim.Adam(network.parameters(), 1e-3)
     for _ in range(60):
         optimiser.zero_grad()
-        sum(network.loss(views, targets, CLASSES).values()).backward()
+        sum(network.loss(images, targets, CLASSES).values()).backward()
         optimiser.step()
     for encoder in network.localiser.prompts:
         assert encoder.w_s.weight.grad.any() and encoder.w_d.weight.grad.any()
     assert network.head.v2l.linear.weight.equal(torch.eye(8))
-    for view, target in zip(views, targets, strict=True):
+    for image, target in zip(images, targets, strict=True):
         with torch.no_grad():
-            found = select(network.eval().score(view, CLASSES), CLASSES.phrases, 0.5, 1, 0)
+            found = select(network.eval().score(image, CLASSES), CLASSES.phrases, 0.5, PostProcessing(1, 0))
         assert found.labels == (CLASSES.phrases[target.labels[0]],)
         assert iou(torch.from_numpy(found.boxes), target.boxes) > 0.6
 
 
 def test_a_batch_with_no_boxes_has_a_finite_loss(params):
-    view, target = scene(5, 7, (1, 1, 3, 3))
+    image, target = scene(5, 7, (1, 1, 3, 3))
     empty = Target(target.boxes[:0], target.labels[:0], target.weights[:0], target.exhaustive)
     network = network_for(params)
-    sum(network.loss([view], [empty], CLASSES).values()).backward()
+    sum(network.loss([image], [empty], CLASSES).values()).backward()
     assert all(p.grad.isfinite().all() for p in network.parameters() if p.grad is not None)
 
 
@@ -99,38 +106,38 @@ def test_an_unlabelled_class_is_never_taught_as_background():
     assert quality.grad[0, 0] < 0 == quality.grad[0, 1]
 
 
-def test_lessons_leave_out_the_held_back_slice_and_crowds():
+def test_the_training_set_leaves_out_the_held_back_slice_and_crowds():
     def sample(sha, **more):
         boxes = np.array([[0, 0, 5, 5]], np.float32)
         return Sample(Photo(sha, sha, 9, 9, sha), boxes, ("cup",), exhaustive=frozenset({"cup"}), **more)
 
     samples = (sample("a"), sample("b", held_back=True), sample("c", crowd=(True,)))
     mined = PseudoLabel("a", "cat", (1, 1, 3, 3), 0.75, "a cat", np.zeros((1, 1), np.uint8))
-    lessons = TrainingSet(Dataset(samples, (Category("cup"), Category("cat"), Category("dog"))), [mined])
-    assert lessons.rows == [0, 2]
-    assert lessons.taught.tolist() == [True, True, False]
-    assert lessons.target(0).weights.tolist() == [1, 0.75]
-    assert lessons.target(0).exhaustive.tolist() == [True, False, False]
-    assert not len(lessons.target(2).boxes) and not lessons.target(2).exhaustive.any()
+    labelled = TrainingSet(Dataset(samples, (Category("cup"), Category("cat"), Category("dog"))), [mined])
+    assert labelled.rows == [0, 2]
+    assert labelled.seen.tolist() == [True, True, False]
+    assert labelled.target(0).weights.tolist() == [1, 0.75]
+    assert labelled.target(0).exhaustive.tolist() == [True, False, False]
+    assert not len(labelled.target(2).boxes) and not labelled.target(2).exhaustive.any()
 
 
 def test_augmented_boxes_and_anchors_stay_on_their_object(params):
-    view, target = scene(8, 12, (8, 0, 12, 4))
-    view = remember(view, LOOKS, params.changed({"memory.prompts": 1}).memory)
+    image, target = scene(8, 12, (8, 0, 12, 4))
+    image = image.with_priors(FEATURES, MemorySettings.of(params.changed({"memory.prompts": 1})))
     unchanged = torch.eye(8, 9).repeat(2, 1, 1)
     for seed in range(16):
         torch.manual_seed(seed)
-        (moved,), (truth,) = Augmenter(unchanged, unchanged)([view], [target])
+        (moved,), (truth,) = Augmenter(unchanged, unchanged)([image], [target])
         rows, columns, _ = moved.grid.shape
-        for x, y in (truth.boxes.view(2, 2).mean(0) / torch.tensor(view.size), moved.priors.anchors[0]):
+        for x, y in (truth.boxes.view(2, 2).mean(0) / torch.tensor(image.size), moved.priors.anchors[0]):
             assert moved.grid[int(y * rows), int(x * columns)].argmax() == 1
 
 
 @pytest.mark.parametrize(("flips", "corners"), [("both", 4), ("horizontal", 2), ("none", 1)])
 def test_only_the_chosen_flips_are_made(flips, corners):
     torch.manual_seed(0)
-    (view, target), unchanged = scene(8, 12, (8, 0, 12, 4)), torch.eye(8, 9).repeat(2, 1, 1)
-    _, moved = Augmenter(unchanged, unchanged, flips)([view] * 40, [target] * 40)
+    (image, target), unchanged = scene(8, 12, (8, 0, 12, 4)), torch.eye(8, 9).repeat(2, 1, 1)
+    _, moved = Augmenter(unchanged, unchanged, flips)([image] * 40, [target] * 40)
     assert len({tuple(each.boxes[0].tolist()) for each in moved}) == corners
 
 
@@ -167,16 +174,20 @@ def test_affinities_are_cosines_with_the_neighbours():
             float(unit[0, y, x] @ unit[0, y + dy, x + dx]) if 0 <= y + dy < 9 and 0 <= x + dx < 9 else 0
             for dy, dx in offsets
         ]
-        assert sorted(affinities(unit)[0, y, x].tolist()) == pytest.approx(sorted(expected), abs=1e-6)
+        assert sorted(affinities(unit, (1, 2, 4))[0, y, x].tolist()) == pytest.approx(sorted(expected), abs=1e-6)
 
 
 def test_padding_in_a_batch_leaves_an_images_features_as_they_are(params):
     neck, (small, _) = network_for(params).eval().localiser.neck, scene(4, 6, (1, 1, 3, 3))
     large = replace(small, grid=torch.randn(10, 8, 8), detail=torch.randn(10, 8, 8))
-    assert torch.allclose(neck(Batch.of([small, large]))[0][0, :4, :6], neck(Batch.of([small]))[0][0], atol=1e-4)
+    assert torch.allclose(
+        neck(Batch.of([Inputs.of(small), Inputs.of(large)]))[0][0, :4, :6],
+        neck(Batch.of([Inputs.of(small)]))[0][0],
+        atol=1e-4,
+    )
 
 
-@pytest.mark.parametrize(("reliance", "left"), [(0.8, 1), (0.0, 0)])
-def test_reliance_decides_whose_box_stands(reliance, left):
-    scored = Scored(torch.tensor([[0.0, 0, 10, 6], [1, 0, 10, 9]]), torch.tensor([[0.9], [0.8]]), borrowed=1)
-    assert select(scored, ["a"], 0.5, 10, reliance).boxes[:, 0].tolist() == [left]
+@pytest.mark.parametrize(("weight", "left"), [(0.8, 1), (0.0, 0)])
+def test_the_fusion_weight_decides_whose_box_stands(weight, left):
+    scored = Scored(torch.tensor([[0.0, 0, 10, 6], [1, 0, 10, 9]]), torch.tensor([[0.9], [0.8]]), external=1)
+    assert select(scored, ["a"], 0.5, PostProcessing(10, weight)).boxes[:, 0].tolist() == [left]

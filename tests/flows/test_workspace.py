@@ -10,7 +10,7 @@ from owd_core.data.tables import read_dataset
 from owd_core.errors import OwdError
 from owd_core.params import Params
 from owd_flows.ablation import ablations
-from owd_flows.workspace import Workspace, code, graph, parameters, sources, storage
+from owd_flows.workspace import Workspace, graph, parameters, sources, storage
 from owd_flows.workspace.creation import create
 
 
@@ -120,26 +120,6 @@ def test_until_plans_a_stage_after_all_that_it_needs(empty):
     assert all(names.index(need) < names.index(stage.name) for stage in stages for need in stage.needs)
     with pytest.raises(OwdError, match="names no stage"):
         graph.plan(empty, "trian")
-
-
-def test_a_stages_digest_follows_its_imports_but_not_comments(tmp_path):
-    def digest(variant, **changes):
-        files = {
-            "stages/one": "def run():\n    from owd_core import lazy\n",
-            "lazy": "from owd_core.deep import value\n",
-            "deep": "value = 1\n",
-            "unused": "value = 1\n",
-        }
-        package = tmp_path / variant / "owd_core"
-        (package / "stages").mkdir(parents=True)
-        for name, text in (files | changes).items():
-            (package / f"{name}.py").write_text(text, encoding="utf-8")
-        return code.stage_digest("one", package)
-
-    original = digest("original")
-    assert digest("code", deep="value = 2\n") != original
-    assert digest("words", deep='"""Doc."""\n\nvalue = 1  # one\n') == original
-    assert digest("elsewhere", unused="value = 2\n") == original
 
 
 def test_every_ingredient_has_an_ablation_that_changes_something(params):

@@ -6,8 +6,9 @@ import torch.nn.functional as F
 
 from benchmarks import random_models
 from benchmarks.gpu import photos, target_of, view_of
-from owd_core.detection.grounding_dino.network import GroundedNetwork
+from owd_core.detection.grounding_dino.network import GroundingDinoNetwork
 from owd_core.detection.network import Classes
+from owd_core.detection.settings import GroundingDinoSettings
 from owd_core.pretrained import runtime
 from owd_core.pretrained.blip import BlipMatcher
 from owd_core.pretrained.open_clip import OpenClipEmbedder
@@ -39,7 +40,7 @@ def images():
 @pytest.fixture(scope="module")
 def network(params, tmp_path_factory):
     reference = random_models.detector(tmp_path_factory.mktemp("detector"), FULL)
-    return GroundedNetwork(params.changed({"train.pretrained": reference}))
+    return GroundingDinoNetwork(GroundingDinoSettings(reference))
 
 
 @torch.no_grad()

@@ -40,7 +40,7 @@ def test_classes_may_be_synonyms_or_names_that_training_never_saw(detector, cat)
 
 def test_open_ended_names_come_from_the_captioner(detector, cat):
     (found,) = detector.detect([cat[1]], open_ended=True, threshold=0)
-    assert set(found.labels) - {category.name for category in detector.categories}
+    assert set(found.labels) - {category.name for category in detector.config.categories}
 
 
 def test_bad_requests_and_newer_formats_are_refused(finished, detector, cat, tmp_path):
@@ -49,6 +49,6 @@ def test_bad_requests_and_newer_formats_are_refused(finished, detector, cat, tmp
     with pytest.raises(OwdError, match="not both"):
         detector.detect([cat[1]], classes=["cat"], open_ended=True)
     manifest = shutil.copytree(finished.root / "out/package", tmp_path / "model") / "model.json"
-    manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"format": 2}))
-    with pytest.raises(OwdError, match="format 2"):
+    manifest.write_text(json.dumps(json.loads(manifest.read_bytes()) | {"format": 99}))
+    with pytest.raises(OwdError, match="format 99"):
         Detector.load(manifest.parent)

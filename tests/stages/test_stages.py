@@ -75,7 +75,7 @@ def test_examples_take_the_place_of_mined_boxes_but_not_of_true_ones(copy, tmp_p
         for stage in ("index", "package")
     )
     assert before[mined] > 1 == after[mined] and after[true] == before[true] + 1
-    assert load_file(copy.root / "out/package/classes.safetensors")["shown"].nonzero().tolist() == [[mined]]
+    assert load_file(copy.root / "out/package/classes.safetensors")["few_shot"].nonzero().tolist() == [[mined]]
 
 
 def test_two_processes_train_one_detector(copy):

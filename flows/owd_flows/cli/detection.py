@@ -93,7 +93,7 @@ def run(
         raise OwdError("None of the images could be read.")
     if out:
         out.parent.mkdir(parents=True, exist_ok=True)
-        write_results(out, results, detector.categories)
+        write_results(out, results, detector.config.categories)
     if out or pictures:
         _print_counts(results, [out, pictures and Path(os.path.commonpath(list(pictures.values())))])
     else:

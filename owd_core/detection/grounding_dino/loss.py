@@ -43,8 +43,16 @@ def match(outputs: QueryOutputs, sources: Tensor, truth: Target, chunk: Chunk, c
     return queries[kept], boxes[kept]
 
 
-def set_loss(outputs: QueryOutputs, sources: Tensor, truth: Target, chunk: Chunk, config: Any, focal_weight: float = 2.0, duplicate_iou: float = 0.5) -> dict[str, Tensor]:
-    """The loss terms of queries from the classes `sources` [q], -1 if free. True boxes are given like the predicted ones."""
+def set_loss(
+    outputs: QueryOutputs,
+    sources: Tensor,
+    truth: Target,
+    chunk: Chunk,
+    config: Any,
+    focal_weight: float = 2.0,
+    duplicate_iou: float = 0.5,
+) -> dict[str, Tensor]:
+    """The loss terms of queries from the classes `sources` [q], -1 if free. True boxes are `cxcywh` too."""
     queries, boxes = match(outputs, sources, truth, chunk, config)
     spelling = (truth.labels[:, None] == chunk.owners).float()  # [n, t]
     wanted = torch.zeros_like(outputs.logits)

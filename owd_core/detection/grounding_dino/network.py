@@ -14,10 +14,10 @@ from owd_core.detection.grounding_dino.loss import corners, set_loss
 from owd_core.detection.grounding_dino.model import BACKBONES, GroundingModel, Pyramid, QueryOutputs
 from owd_core.detection.grounding_dino.text import Chunk, Chunker
 from owd_core.detection.network import Classes, Network, Scored, Target
-from owd_core.memory.priors import Priors
-from owd_core.memory.prompts import PromptEncoder, permitted, prompt_features
 from owd_core.detection.settings import GroundingDinoSettings
 from owd_core.features.extractor import ImageFeatures
+from owd_core.memory.priors import Priors
+from owd_core.memory.prompts import PromptEncoder, permitted, prompt_features
 from owd_core.pretrained import runtime
 from owd_core.pretrained.processors import load_processor
 

@@ -22,7 +22,9 @@ class DecoderLayer(nn.Module):
         self.settings, width, hints = settings, settings.width, 4
         self.narrow = nn.Linear(channels, 4 * settings.sampled_channels)  # for each quarter of a cell
         self.looks = nn.Linear(settings.sampled_channels * settings.feature_points**2, width)
-        self.shape = nn.Sequential(nn.Linear(2 * settings.affinity_points**2, width), nn.ReLU(), nn.Linear(width, width))
+        self.shape = nn.Sequential(
+            nn.Linear(2 * settings.affinity_points**2, width), nn.ReLU(), nn.Linear(width, width)
+        )
         self.hints = nn.Linear(hints, width)
         self.mix = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)

@@ -18,7 +18,9 @@ class RegionHead(nn.Module):
         self.v2l.load_state_dict(v2l.state_dict())
         last = nn.Linear(settings.adapter_width, features, bias=False)
         nn.init.zeros_(last.weight)
-        self.adapter = nn.Sequential(nn.Dropout(settings.adapter_dropout), nn.Linear(features, settings.adapter_width), nn.GELU(), last)
+        self.adapter = nn.Sequential(
+            nn.Dropout(settings.adapter_dropout), nn.Linear(features, settings.adapter_width), nn.GELU(), last
+        )
         self.foreground = nn.Linear(width, 1)
         self.gains = nn.Parameter(torch.zeros(4))
 
@@ -28,7 +30,13 @@ class RegionHead(nn.Module):
         return adapted.lerp(self.v2l(regions), unadapted) if unadapted else adapted
 
     def forward(
-        self, regions: Tensor, states: Tensor, prototypes: Tensor, words: Tensor, few_shot: Tensor | None = None, unadapted: float = 0.0
+        self,
+        regions: Tensor,
+        states: Tensor,
+        prototypes: Tensor,
+        words: Tensor,
+        few_shot: Tensor | None = None,
+        unadapted: float = 0.0,
     ) -> Tensor:
         """[b, q, c] from regions [b, q, d], decoder states [b, q, w] and prototypes [b, c, d]."""
         settings = self.settings

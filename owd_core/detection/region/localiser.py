@@ -16,8 +16,8 @@ from owd_core.boxes import around, centres, iou, pool, sides
 from owd_core.detection.region.batching import Batch, stack
 from owd_core.detection.region.decoder import DecoderLayer
 from owd_core.detection.region.neck import DenseHead, Neck, cell_centres
-from owd_core.memory.prompts import PromptEncoder, sample
 from owd_core.detection.settings import QuerySettings, RegionSettings
+from owd_core.memory.prompts import PromptEncoder, sample
 
 STRIDES = (1, 2)  # of the neck's two scales
 FREE, PADDING = -1, -2  # in place of the class that a query came from
@@ -67,7 +67,11 @@ class Localiser(nn.Module):
     def __init__(self, features: int, settings: RegionSettings) -> None:
         super().__init__()
         channels, width, prompts = settings.neck.channels, settings.decoder.width, settings.prompts
-        self.neck, self.dense, self.start = Neck(features, settings.neck), DenseHead(channels), nn.Linear(channels, width)
+        self.neck, self.dense, self.start = (
+            Neck(features, settings.neck),
+            DenseHead(channels),
+            nn.Linear(channels, width),
+        )
         self.layers = nn.ModuleList(DecoderLayer(channels, settings.decoder) for _ in range(settings.decoder.layers))
         self.prompts = nn.ModuleList(PromptEncoder(channels, width, prompts.sparse, prompts.dense) for _ in STRIDES)
         self.strength = nn.Linear(1, width, bias=False)

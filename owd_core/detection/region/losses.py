@@ -58,7 +58,9 @@ def dense_losses(dense: Dense, truth: BatchTargets) -> dict[str, Tensor]:
     """
     points, inside, boxes, logits = dense.points, dense.inside, dense.boxes, dense.logits
     size = area(truth.boxes).sqrt()[:, None]
-    suited = torch.where(dense.coarse[:, None], size > ASSIGNMENT.smallest_coarse, size < ASSIGNMENT.largest_fine)  # [b, p, n]
+    suited = torch.where(
+        dense.coarse[:, None], size > ASSIGNMENT.smallest_coarse, size < ASSIGNMENT.largest_fine
+    )  # [b, p, n]
     reach = (sides(truth.boxes) / 2).clamp(min=0.6)[:, None]  # the smallest box still holds a point
     offsets = (points[None, :, None] - centres(truth.boxes)[:, None]).abs() / reach  # [b, p, n, 2]
     dx, dy = offsets.unbind(-1)
@@ -91,7 +93,9 @@ class Match:
         valid = (truth.weights[:, None] > 0) & allowed
         ious, owner = (iou(boxes, truth.boxes) * valid).max(2)
         targets = truth.boxes.take_along_dim(owner[..., None], 1)
-        near = (ious > ASSIGNMENT.near_iou) | ((ious > 0) & (intersection(boxes, targets) > ASSIGNMENT.part_share * area(boxes)))
+        near = (ious > ASSIGNMENT.near_iou) | (
+            (ious > 0) & (intersection(boxes, targets) > ASSIGNMENT.part_share * area(boxes))
+        )
         return Match(targets, truth.labels.gather(1, owner), ious, truth.weights.gather(1, owner) * near)
 
 

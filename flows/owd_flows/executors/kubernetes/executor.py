@@ -11,7 +11,7 @@ from owd_core.data.tables import read_dataset
 from owd_core.errors import EXIT_REFUSED, OwdError
 from owd_core.params import Params
 from owd_core.progress import Progress
-from owd_core.stages.context import SHARDED
+from owd_core.stages.outputs import SHARDED
 from owd_flows.executors.kubernetes.api import KubernetesApi, UnreachableError
 from owd_flows.executors.kubernetes.manifests import plan, pod_user
 from owd_flows.executors.kubernetes.settings import Cluster, Resources

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from owd_core.cache import digest
+from owd_core.code import stage_digest
 from owd_core.errors import EXIT_REFUSED
 from owd_flows.executors.kubernetes.settings import Cluster, Resources
 from owd_flows.executors.kubernetes.work import Work
-from owd_flows.workspace.code import stage_digest
 
 Manifest = dict[str, Any]
 IMAGE_USER = 10001  # as in infra/Dockerfile

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from owd_core.code import stage_digest
 from owd_core.errors import EXIT_REFUSED, OwdError
 from owd_core.progress import Progress
 from owd_core.stages.__main__ import main as stage_command
 from owd_flows.executors.kubernetes.work import Work
-from owd_flows.workspace.code import stage_digest
 
 
 def _torchrun(processes: int, arguments: list[str]) -> int:

@@ -1,7 +1,7 @@
 """The cluster file: where stages run, never what they compute. `infra/cluster.yaml` explains each key."""
 
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import yaml
 from pydantic import (
@@ -16,12 +16,9 @@ from pydantic import (
 )
 
 from owd_core.errors import OwdError
-from owd_core.stages.context import SHARDED
+from owd_core.stages.outputs import SHARDED
+from owd_flows.workspace import shipped
 
-Stage = Literal[
-    "ingest", "split", "caption", "embed", "align", "propose",
-    "mine", "index", "train", "package", "predict", "evaluate",
-]  # fmt: skip
 VERSION = 1
 
 
@@ -68,10 +65,10 @@ class Cluster(Settings):
     retries: NonNegativeInt = 2
     start_timeout: PositiveInt = 900
     defaults: Resources = Resources()
-    stages: dict[Stage, Resources] = {}
+    stages: dict[str, Resources] = {}
 
     def resources(self, stage: str) -> Resources:
-        own = next((entry for name, entry in self.stages.items() if name == stage), Resources())
+        own = self.stages.get(stage, Resources())
         return self.defaults.model_copy(update=own.model_dump(exclude_unset=True))
 
     def check_shares(self, folder: Path) -> None:
@@ -92,6 +89,9 @@ class Cluster(Settings):
     def _is_consistent(self) -> Self:
         if self.kubeconfig and not self.context:
             raise ValueError("context: name one of the kubeconfig's contexts; its current one is never used")
+        known = yaml.safe_load(shipped("dvc.yaml").read_bytes())["stages"]
+        if unknown := [name for name in self.stages if name not in known]:
+            raise ValueError(f"stages.{unknown[0]}: no such stage; they are {', '.join(known)}")
         for key, stages in (("shards", SHARDED), ("processes", ("train",))):
             for name, entry in [("defaults", self.defaults), *self.stages.items()]:
                 if getattr(entry, key) > 1 and name not in stages:

@@ -3,10 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from owd_core.cache import digest
-from owd_core.stages.__main__ import progress_file
+from owd_core.stages.outputs import inputs_of, output_of, progress_file
 
 OWNER_LABEL = "owd/workspace"
 
@@ -31,7 +29,7 @@ class Work:
 
     @property
     def output(self) -> Path:
-        return self.workspace / "out" / self.stage / self.role
+        return self.workspace / output_of(self.stage, self.role)
 
     @property
     def progress(self) -> Path:
@@ -43,13 +41,7 @@ class Work:
         return self.workspace / ".owd" / "jobs" / self.name
 
     def dependencies(self) -> list[Path]:
-        stage = yaml.safe_load((self.workspace / "dvc.yaml").read_bytes())["stages"][self.stage]
-        items = stage.get("foreach")
-        item = items[self.role] if isinstance(items, dict) else self.role
-        return [
-            self.workspace / path.replace("${item}", item).replace("${key}", self.role)
-            for path in stage.get("do", stage)["deps"]
-        ]
+        return inputs_of(self.workspace, self.stage, self.role)
 
     def inputs_digest(self) -> str:
         """Other stages' outputs count by content. Sources, which hold the images, count by their listing."""

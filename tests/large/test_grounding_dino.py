@@ -10,9 +10,11 @@ from transformers import AutoModelForZeroShotObjectDetection, AutoProcessor
 from benchmarks.random_models import KINDS
 from owd_core.detection.grounding_dino.loss import corners, set_loss
 from owd_core.detection.grounding_dino.model import QueryOutputs
-from owd_core.detection.grounding_dino.network import GroundedNetwork, drop_duplicates
-from owd_core.detection.network import Classes, ImageFeatures, Target
+from owd_core.detection.grounding_dino.network import GroundingDinoNetwork, drop_duplicates
+from owd_core.detection.network import Classes, Target
+from owd_core.detection.settings import network_settings
 from owd_core.errors import OwdError
+from owd_core.features.extractor import ImageFeatures
 from owd_core.memory.priors import Priors
 from owd_core.pretrained import runtime
 
@@ -42,7 +44,9 @@ def decode(network, seen):
 
 @pytest.fixture
 def build(params, tiny):
-    return lambda **changes: GroundedNetwork(params.changed({"train.pretrained": tiny("detector"), **changes}))
+    return lambda **changes: GroundingDinoNetwork(
+        network_settings(params.changed({"train.pretrained": tiny("detector"), **changes}))
+    )
 
 
 @pytest.fixture
@@ -136,7 +140,7 @@ def test_only_a_prompt_and_its_duplicate_compete():
     boxes = torch.tensor([[0.0, 0, 10, 10]] * 2 + [[50.0, 50, 60, 60], [0, 0, 10, 11]])
     scores = torch.tensor([[0.9, 0.2], [0.8, 0.1], [0.3, 0.3], [0.5, 0.6]])
     expected = torch.tensor([[0.9, 0], [0.8, 0], [0.3, 0.3], [0, 0.6]])
-    assert torch.equal(drop_duplicates(boxes, scores, own=3), expected)
+    assert torch.equal(drop_duplicates(boxes, scores, own=3, duplicate_iou=0.7), expected)
 
 
 def test_it_overfits_a_few_images_up_to_class_1203_and_stores_what_it_learnt(build, picture):
