@@ -24,6 +24,7 @@ from PIL import Image
 from benchmarks import random_models
 from owd_core.detection.grounding_dino.network import GroundingDinoNetwork
 from owd_core.detection.network import Classes, Target
+from owd_core.detection.settings import network_settings
 from owd_core.features.extractor import ImageFeatures
 from owd_core.memory.priors import find_priors
 from owd_core.params import Params

@@ -99,7 +99,7 @@ class Detector:
         threshold = self.config.threshold if threshold is None else threshold
         pictures = _read([images] if isinstance(images, str | os.PathLike | bytes | Image) else images, on_error)
         while batch := list(islice(pictures, GPU_BATCH if runtime.device().type == "cuda" else 1)):
-            for image in self.extractor(batch, describe=query is None or bool(len(self.entries))):
+            for image in self.extractor.extract(batch, describe=query is None or bool(len(self.entries))):
                 found = self.predict(image, query)
                 count = int((found.scores >= threshold).sum())
                 yield image.size, Detections(found.boxes[:count], found.scores[:count], found.labels[:count])

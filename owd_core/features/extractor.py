@@ -46,7 +46,7 @@ class FeatureExtractor:
     whitening: Whitening
     memory: MemorySettings
 
-    def __call__(self, images: Sequence[Image], describe: bool) -> list[ImageFeatures]:
+    def extract(self, images: Sequence[Image], describe: bool) -> list[ImageFeatures]:
         """Run the frozen models. The captioner runs only to `describe` the images, for the memory or for names."""
         results = [transform.compute(self.models, images) for transform in (GRIDS, *small_transforms(self.models))]
         scenes = self.models.captioner(images) if describe else [Scene()] * len(images)

@@ -26,7 +26,7 @@ class Transform:
 
 
 def grids(models: Pretrained, images: Sequence[Image]) -> list[Arrays]:
-    return [{"grid": each.grid.numpy(), "detail": each.detail.numpy()} for each in models.patches(images)]
+    return [{"grid": each.grid.numpy(), "detail": each.detail.numpy()} for each in models.patch_encoder(images)]
 
 
 def proposals(models: Pretrained, images: Sequence[Image]) -> list[Arrays]:

@@ -44,7 +44,7 @@ class Pretrained:
         self.backbones = backbones
 
     @cached_property
-    def patches(self) -> PatchEncoder:
+    def patch_encoder(self) -> PatchEncoder:
         from owd_core.pretrained.patches import PatchEncoder
 
         return PatchEncoder(self.backbones.patches, self.backbones.cells, self.backbones.precision)
