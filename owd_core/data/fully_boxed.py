@@ -15,18 +15,18 @@ from owd_core.data.text import read_json
 RECORD_FILE = "fully_boxed.json"
 
 
-class Group(msgspec.Struct):
+class ImageGroup(msgspec.Struct):
     classes: frozenset[str]
     images: list[str]
 
 
-class Record(msgspec.Struct):
+class FullyBoxedFile(msgspec.Struct):
     version: int
-    groups: list[Group] = []
+    groups: list[ImageGroup] = []
 
 
 def write_record(folder: Path, classes: Mapping[str, frozenset[str]]) -> None:
-    """The record lies among the images, where it outlives an annotation tool's rewriting of the labels."""
+    """Write each image's fully boxed classes among the images, where a labelling tool leaves them alone."""
     images: dict[frozenset[str], list[str]] = {}
     for name, names in classes.items():
         images.setdefault(names, []).append(name)
@@ -38,13 +38,13 @@ def read_record(folder: Path) -> dict[str, frozenset[str]]:
     file = folder / RECORD_FILE
     if not file.is_file():
         return {}
-    record = read_json(file, Record)
+    record = read_json(file, FullyBoxedFile)
     check_version(file, record.version)
     return {name: group.classes for group in record.groups for name in group.images}
 
 
 def fully_boxed(listing: Listing, role: Role, boxed: frozenset[str]) -> Callable[[Entry], frozenset[str]]:
-    """The rule for a source's entries. `boxed` holds the classes that have a usable box anywhere in it."""
+    """A function from an entry to its fully boxed classes. `boxed` are those with a box anywhere in the source."""
     listed = frozenset(category.name for category in listing.categories)
     record_in = cache(read_record)
     shared = cache(listed.intersection)  # also makes equal sets one object

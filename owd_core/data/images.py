@@ -81,7 +81,7 @@ def _to_rgb(image: Image.Image) -> Image.Image:
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Pillow would clip at 255. Scale by the depth in use instead, as 12-bit sensors write 16-bit files."""
+    """Scale by the bit depth in use, as 12-bit sensors write 16-bit files. Pillow would clip at 255."""
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
     values = values - min(values.min(), 0)
     peak = float(values.max())
@@ -91,7 +91,7 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
 
 
 def content_hash(image: Image.Image) -> str:
-    """Of the upright pixels, so that a copy with other metadata or in a lossless format is the same photo."""
+    """A digest of the upright pixels: a copy with other metadata, or in a lossless format, is the same photo."""
     digest = hashlib.sha256(f"{image.width}x{image.height}".encode())
     digest.update(image.tobytes())
     return digest.hexdigest()

@@ -7,7 +7,7 @@ from itertools import compress
 
 import numpy as np
 
-from owd_core.data.boxes import overlaps
+from owd_core.data.boxes import iou
 from owd_core.data.left_out import LeftOut
 from owd_core.data.records import Dataset, Sample
 from owd_core.data.vocabulary import merge
@@ -67,8 +67,8 @@ def _correct(earlier: Sample, later: Sample, left_out: LeftOut) -> Sample:
 
 
 def _repeats(sample: Sample, row: int, other: Sample) -> bool:
-    rivals = [index for index, label in enumerate(other.labels) if label == sample.labels[row]]
-    return bool(rivals) and bool(overlaps(sample.boxes[row], other.boxes[rivals]).max() >= SAME_OBJECT_IOU)
+    same_class = [index for index, label in enumerate(other.labels) if label == sample.labels[row]]
+    return bool(same_class) and bool(iou(sample.boxes[row], other.boxes[same_class]).max() >= SAME_OBJECT_IOU)
 
 
 def _select(sample: Sample, keep: list[bool]) -> Sample:

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from owd_core.errors import OwdError
 
-VERSION = 1
+VERSION = 2
 BATCH_ROWS = 256
 FLOATS = pa.list_(pa.float32())
 STRINGS = pa.list_(pa.string())
@@ -33,13 +33,18 @@ def write_rows(file: Path, columns: dict[str, Any], rows: Iterable[Sequence[Any]
 
 
 def read_rows(file: Path, columns: Iterable[str]) -> Iterator[tuple[Any, ...]]:
-    """`FLOATS` come back as NumPy arrays, and `STRINGS` as tuples that share their repeated strings."""
+    """`FLOATS` come back as NumPy arrays, and `STRINGS` as tuples that share their repeated strings.
+
+    A column that is newer than the file's format comes back as None.
+    """
     names = list(columns)
     try:
         with file.open("rb") as stream, pq.ParquetFile(stream) as table:
-            check_version(file, int((table.schema_arrow.metadata or {})[b"owd"]))
-            for batch in table.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
-                yield from zip(*(_values(batch[name]) for name in names), strict=True)
+            check_version(file, version := int((table.schema_arrow.metadata or {})[b"owd"]))
+            stored = [name for name in names if name in table.schema_arrow.names or version == VERSION]
+            for batch in table.iter_batches(BATCH_ROWS, columns=stored, use_threads=False):
+                values = (_values(batch[name]) if name in stored else [None] * len(batch) for name in names)
+                yield from zip(*values, strict=True)
     except (OSError, KeyError, pa.ArrowException) as error:
         raise OwdError(f"{file} is missing or damaged ({error}). Restore it with `dvc checkout`.") from error
 

@@ -59,6 +59,8 @@ class Sample:
 
 @dataclass(frozen=True, slots=True)
 class Dataset:
+    """Photos with their labels, and the vocabulary that those are drawn from."""
+
     samples: tuple[Sample, ...] = ()  # one per distinct photo, in order of `sha`
     categories: tuple[Category, ...] = ()
 
@@ -83,9 +85,12 @@ class Scene:
 
 @dataclass(frozen=True, slots=True)
 class PseudoLabel:
+    """A box that a model drew on a training photo."""
+
     sha: str
     label: str
     box: tuple[float, float, float, float]
     confidence: float
-    caption: str  # the one that named the class
-    heat: NDArray[np.uint8]  # [h, w] the activation map, covering the whole image
+    caption: str = ""  # the caption that named the class, if any did
+    heat: NDArray[np.uint8] | None = None  # [h, w] the activation map, covering the whole image
+    source: str = "caption"  # what made it, such as "caption", "teacher" or "detector"

@@ -26,8 +26,6 @@ from owd_core.data.text import printable, read_json
 from owd_core.errors import OwdError
 from owd_core.progress import Progress
 
-__all__ = ["Manifest", "Source", "Summary", "fingerprint", "snapshot", "snapshots"]
-
 WATCHED = (*SUFFIXES, ".txt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
 
 
@@ -44,15 +42,15 @@ class Source:
 
     @property
     def key(self) -> str:
-        """Its folder's name. Adding the same path and split again replaces the source."""
+        """The name of the snapshot's folder. Adding the same path and split again replaces the source."""
         words = re.findall(r"[a-z0-9]+", f"{self.path.stem} {self.split or ''}".lower())
         digest = hashlib.sha256(os.fsencode(f"{self.path.as_posix()}\0{self.split or ''}")).hexdigest()
         return f"{'-'.join(words)[:40] or 'source'}-{digest[:8]}"
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """A snapshot's `source.json`."""
+class SnapshotInfo:
+    """What a snapshot's `source.json` says of it."""
 
     version: int
     name: str
@@ -61,17 +59,17 @@ class Manifest:
     unreadable: int
 
 
-def snapshots(workspace: Path, role: str) -> dict[Path, Manifest]:
+def snapshots(workspace: Path, role: str) -> dict[Path, SnapshotInfo]:
     """A role's snapshot folders, oldest first."""
     found = {}
     for file in sorted((workspace / "data" / role).glob("*/source.json")):
         check_version(file, read_json(file, dict[str, Any])["version"])
-        found[file.parent] = read_json(file, Manifest)
+        found[file.parent] = read_json(file, SnapshotInfo)
     return dict(sorted(found.items(), key=lambda item: item[1].order))
 
 
 def fingerprint(source: Source) -> str:
-    """Changes when one of the source's files does. It reads names, sizes and times only."""
+    """A digest that changes when one of the source's files does. It reads names, sizes and times only."""
     _require(source)
     digest = hashlib.sha256()
     for place in formats.places(source.role, source.path, source.images, source.split):
@@ -96,19 +94,19 @@ def snapshot(source: Source, workspace: Path, progress: Progress | None = None) 
     others = snapshots(workspace, source.role)
     order = others[folder].order if folder in others else max((m.order for m in others.values()), default=0) + 1
     with tempfile.TemporaryDirectory(dir=workspace / ".owd", prefix="add-") as scratch:
-        draft = Path(scratch) / "new"
-        draft.mkdir()
-        dataset, unreadable = _copy(source, listing, workspace, Packer(draft, folder), progress or Progress())
+        temporary = Path(scratch) / "new"
+        temporary.mkdir()
+        dataset, unreadable = _copy(source, listing, workspace, Packer(temporary, folder), progress or Progress())
         summary = Summary.of(dataset, listing.left_out)
         _refuse_if_useless(source, listing, summary)
-        manifest = Manifest(VERSION, printable(source.path.name), order, len(listing.entries), unreadable)
-        write_dataset(draft, dataset)
-        listing.left_out.write(draft)
-        (draft / "source.json").write_text(json.dumps(asdict(manifest)), encoding="utf-8")
+        info = SnapshotInfo(VERSION, printable(source.path.name), order, len(listing.entries), unreadable)
+        write_dataset(temporary, dataset)
+        listing.left_out.write(temporary)
+        (temporary / "source.json").write_text(json.dumps(asdict(info)), encoding="utf-8")
         folder.parent.mkdir(parents=True, exist_ok=True)
         if folder.exists():
             folder.rename(Path(scratch) / "old")
-        draft.rename(folder)
+        temporary.rename(folder)
     return summary
 
 

@@ -39,6 +39,7 @@ PSEUDO_LABELS = {
     "caption": pa.string(),
     "heat": pa.binary(),
     "heat_shape": pa.list_(pa.int32()),
+    "source": pa.string(),  # since format 2
 }
 
 
@@ -96,19 +97,20 @@ def read_detections(file: Path) -> dict[str, Detections]:
 
 
 def write_pseudo_labels(file: Path, labels: Iterable[PseudoLabel]) -> None:
-    def row(mined: PseudoLabel) -> tuple[object, ...]:
-        heat = np.asarray(mined.heat, np.uint8)
-        box = [float(edge) for edge in mined.box]
-        return mined.sha, mined.label, box, float(mined.confidence), mined.caption, heat.tobytes(), heat.shape
+    def row(label: PseudoLabel) -> tuple[object, ...]:
+        heat = (None, None) if label.heat is None else (label.heat.astype(np.uint8).tobytes(), label.heat.shape)
+        box = [float(edge) for edge in label.box]
+        return label.sha, label.label, box, float(label.confidence), label.caption, *heat, label.source
 
     write_rows(file, PSEUDO_LABELS, map(row, labels))
 
 
 def read_pseudo_labels(file: Path) -> list[PseudoLabel]:
-    return [
-        PseudoLabel(sha, label, tuple(box), confidence, caption, np.frombuffer(heat, np.uint8).reshape(shape))
-        for sha, label, box, confidence, caption, heat, shape in read_rows(file, PSEUDO_LABELS)
-    ]
+    labels = []
+    for sha, label, box, confidence, caption, pixels, shape, source in read_rows(file, PSEUDO_LABELS):
+        heat = None if pixels is None else np.frombuffer(pixels, np.uint8).reshape(shape)
+        labels.append(PseudoLabel(sha, label, tuple(box), confidence, caption, heat, source or "caption"))
+    return labels
 
 
 def write_scenes(file: Path, scenes: Mapping[str, Scene]) -> None:

@@ -1,4 +1,4 @@
-"""GroundTruth and predictions as columns, with images and classes numbered from 0.
+"""Ground truth and predictions as columns, with images and classes numbered from 0.
 
 The users' own ids stop here, so string ids and an annotation id of 0 never reach an evaluator. Boxes are
 COCO's `xywh`, in double precision, as the evaluators take them.
@@ -118,7 +118,7 @@ class Predictions:
 
 
 def classes_between(truth: GroundTruth, found: Predictions, start: int, end: int) -> tuple[GroundTruth, Predictions]:
-    """Those of a range of classes, which are numbered from 0 again."""
+    """The true boxes and the detections of a range of classes, which are numbered from 0 again."""
     truth = truth.take((truth.label >= start) & (truth.label < end))
     found = found.take((found.label >= start) & (found.label < end))
     narrowed = replace(truth, categories=truth.categories[start:end], exhaustive=truth.exhaustive[:, start:end])

@@ -52,7 +52,7 @@ def evaluate_files(
         raise OwdError(f"There is no protocol {protocol!r}. Choose one of {', '.join(RECALL_CAPS)}.")
     document = read_json(Path(truth), Document)
     document.images.sort(key=lambda image: id_order(image.id))
-    default = "lvis" if any(map(_has_lists, document.images)) else "coco"
+    default = "lvis" if any(image.federated for image in document.images) else "coco"
     rules = cast(Protocol, default if protocol in (None, "auto") else protocol)
     known = _truth(document, Path(truth))
     scores = class_scores(known, _predictions(Path(predictions), document, Path(truth)), rules, official)
@@ -62,10 +62,6 @@ def evaluate_files(
         for group, members in frequency_groups(known.categories).items()
     }
     return {key: value for key, value in summary.items() if key.startswith("AP")} | by_frequency | summary
-
-
-def _has_lists(image: CocoImage) -> bool:
-    return image.neg_category_ids is not None or image.not_exhaustive_category_ids is not None
 
 
 def _path(image: CocoImage) -> tuple[str, ...]:
@@ -83,9 +79,9 @@ def _truth(document: Document, file: Path) -> GroundTruth:
     exhaustive = np.zeros((len(images), len(labels)), bool)
     exhaustive[image, label] = True
     for row, entry in zip(exhaustive, document.images, strict=True):
-        row |= not _has_lists(entry)
-        for listed, state in (entry.neg_category_ids, True), (entry.not_exhaustive_category_ids, False):
-            row[[labels[key] for key in map(str, listed or ()) if key in labels]] = state
+        known = entry.exhaustive(np.flatnonzero(row).tolist(), labels)
+        row[:] = not entry.federated
+        row[list(known)] = True
     return GroundTruth(
         images=tuple(str(entry.id) for entry in document.images),
         categories=tuple(Category(str(each.name), frequency=cast(Any, each.frequency)) for each in document.categories),

@@ -12,28 +12,34 @@ DETECTIONS_PER_PASS = 5_000  # hotcoco hands its matches over as Python lists, w
 
 @dataclass(frozen=True)
 class Matches:
-    found: Predictions  # the detections that the protocol judges, by class and then best first
+    found: Predictions
     hit: Flags  # [detections, ious]
     ignored: Flags  # [detections, ious] neither a hit nor a false alarm
     finder: Indices  # [true boxes] the detection that hit each at IoU 0.5, or -1
 
 
 def match(truth: GroundTruth, found: Predictions, protocol: Protocol) -> Matches:
+    """Match the detections that the protocol judges, ordered by class and then best first."""
     found = judged(truth, found, protocol)
-    found = found.take(np.lexsort((found.image, -found.score, found.label)))
-    hit, ignored = np.zeros((2, len(found.label), IOU_STEPS), bool)
+    return match_all(truth, found.take(np.lexsort((found.image, -found.score, found.label))), protocol)
+
+
+def match_all(truth: GroundTruth, found: Predictions, protocol: Protocol, ious: int = IOU_STEPS) -> Matches:
+    """Match every detection, with no limit on their number, at the first `ious` of IoU 0.5, 0.55, ..., 0.95."""
+    hit, ignored = np.zeros((2, len(found.label), ious), bool)
     finder = np.full(len(truth.label), -1)
 
     # A detection with no box of its class in its image is a false alarm, and needs no matching.
     contested = truth.boxed[found.image, found.label]
     load = np.bincount(found.image[contested], minlength=len(truth.images))
-    pass_of = load.cumsum() // DETECTIONS_PER_PASS  # [images]
+    pass_of = load.cumsum() * ious // (DETECTIONS_PER_PASS * IOU_STEPS)  # [images]
     for number in np.unique(pass_of[found.image[contested]]):
         rows = np.flatnonzero(contested & (pass_of[found.image] == number))
         in_pass = pass_of[truth.image] == number
         boxes = np.flatnonzero(in_pass)
         loaded = evaluator(truth.take(in_pass), found.take(rows), protocol)
         loaded.params.area_rng, loaded.params.area_rng_lbl = loaded.params.area_rng[:1], ["all"]
+        loaded.params.iou_thrs, loaded.params.max_dets = loaded.params.iou_thrs[:ious], [len(rows)]
         loaded.evaluate()
         for cell in loaded.eval_imgs:
             if cell and cell["dtIds"]:

@@ -22,14 +22,14 @@ RECALL_CAPS = {"coco": ("@1", "@10", "@100"), "lvis": ("@300",), "lvis-fixed": (
 
 @dataclass(frozen=True)
 class ClassScores:
-    """NaN where a class has no truth. The areas are all, small, medium and large."""
+    """AP and recall of each class, NaN where it has no true box. The areas are all, small, medium and large."""
 
     ap: Reals  # [ious, classes, areas]
     recall: Reals  # [ious, classes, areas, caps]
 
     @classmethod
     def of(cls, accumulated: dict[str, Any]) -> Self:
-        """From the arrays that all three evaluators accumulate. Those of `lvis` lack the axis of caps."""
+        """Read the arrays that all three evaluators accumulate. Those of `lvis` lack the axis of caps."""
         precision, recall = accumulated["precision"], accumulated["recall"]
         if recall.ndim == 3:
             precision, recall = precision[..., None], recall[..., None]

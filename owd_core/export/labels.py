@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image
 
-from owd_core.data.boxes import overlaps
+from owd_core.data.boxes import iou
 from owd_core.data.formats import coco, yolo
 from owd_core.data.fully_boxed import write_record
 from owd_core.data.images import photo_bytes, read_image
@@ -50,16 +50,20 @@ def export_labels(
     try:
         destination.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=destination, prefix=".export-") as scratch:
-            draft, items = Path(scratch), []
-            (draft / "images").mkdir()
+            temporary, items = Path(scratch), []
+            (temporary / "images").mkdir()
             for sample in dataset.samples:
                 mined = [label for label in by_photo[sample.photo.sha] if _stands(label, sample)]
                 if mined or sample.labels or sample.exhaustive:
-                    items.append(Item(_write_image(workspace, sample.photo, draft / "images"), sample, mined))
-            write_record(draft / "images", {item.file_name: item.sample.exhaustive for item in items})
+                    items.append(Item(_write_image(workspace, sample.photo, temporary / "images"), sample, mined))
+            write_record(temporary / "images", {item.file_name: item.sample.exhaustive for item in items})
             categories = merge(dataset.categories, (Category(label.label) for item in items for label in item.mined))
-            name = _write_coco(draft, items, categories) if format == "coco" else _write_yolo(draft, items, categories)
-            for part in list(draft.iterdir()):
+            name = (
+                _write_coco(temporary, items, categories)
+                if format == "coco"
+                else _write_yolo(temporary, items, categories)
+            )
+            for part in list(temporary.iterdir()):
                 part.rename(destination / part.name)
     except OSError as error:
         raise OwdError(f"{destination} cannot be written: {error.strerror}. Choose another place.") from error
@@ -69,8 +73,8 @@ def export_labels(
 
 def _stands(label: PseudoLabel, sample: Sample) -> bool:
     """A person's word wins: on a class that they boxed fully, and on any object that they boxed."""
-    rivals = sample.boxes[[name == label.label for name in sample.labels]].reshape(-1, 4)
-    covered = (overlaps(np.array(label.box), rivals) >= MINED_OVER_TRUE_IOU).any()
+    true_boxes = sample.boxes[[name == label.label for name in sample.labels]].reshape(-1, 4)
+    covered = (iou(np.array(label.box), true_boxes) >= MINED_OVER_TRUE_IOU).any()
     return label.label not in sample.exhaustive and not covered
 
 

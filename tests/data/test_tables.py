@@ -42,19 +42,29 @@ def test_stage_outputs_come_back_equal(tmp_path):
     tables.write_detections(file, found.items())
     np.testing.assert_equal(*([astuple(d[sha]) for sha in "ab"] for d in (tables.read_detections(file), found)))
     label = PseudoLabel("a", "x", (0.1, 2, 3, 4), 0.3, "an x", np.arange(6, dtype=np.uint8).reshape(2, 3))
-    tables.write_pseudo_labels(file, [label])
-    np.testing.assert_equal(astuple(tables.read_pseudo_labels(file)[0]), astuple(label))
+    labels = [label, PseudoLabel("b", "y", (1, 2, 3, 4), 0.5, source="teacher")]
+    tables.write_pseudo_labels(file, labels)
+    np.testing.assert_equal(*([*map(astuple, each)] for each in (tables.read_pseudo_labels(file), labels)))
     scenes = {"a": Scene(), "b": Scene("kitchen", "a pot", ("pot",))}
     tables.write_scenes(file, scenes)
     assert tables.read_scenes(file) == scenes
 
 
+def test_pseudo_labels_of_format_1_came_from_captions(tmp_path, monkeypatch):
+    columns = {name: kind for name, kind in tables.PSEUDO_LABELS.items() if name != "source"}
+    with monkeypatch.context() as patch:
+        patch.setattr(parquet, "VERSION", 1)
+        parquet.write_rows(tmp_path / "old", columns, [("a", "x", [1, 2, 3, 4], 0.5, "an x", b"\7", [1, 1])])
+    (label,) = tables.read_pseudo_labels(tmp_path / "old")
+    assert (label.source, label.caption, label.heat.tolist()) == ("caption", "an x", [[7]])
+
+
 def test_a_newer_or_damaged_file_is_refused(tmp_path, monkeypatch):
     file = tmp_path / "scenes.parquet"
     with monkeypatch.context() as patch:
-        patch.setattr(parquet, "VERSION", 2)
+        patch.setattr(parquet, "VERSION", 3)
         tables.write_scenes(file, {})
-    with pytest.raises(OwdError, match=r"format 2.*Upgrade"):
+    with pytest.raises(OwdError, match=r"format 3.*Upgrade"):
         tables.read_scenes(file)
     file.write_bytes(b"PAR1")
     with pytest.raises(OwdError, match="damaged"):

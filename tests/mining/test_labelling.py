@@ -29,9 +29,8 @@ def photo(number, label, places, **more):
     )
     boxed = places if label == 0 else []
     name = f"{number:064}"
-    sample = Sample(
-        Photo(name, name, 80, 20, name), PLACES[boxed], ("cup",) * len(boxed), exhaustive=frozenset({"cup"}), **more
-    )
+    columns = [(value,) * len(boxed) for value in ("cup", False, 100.0)]
+    sample = Sample(Photo(name, name, 80, 20, name), PLACES[boxed], *columns, frozenset({"cup"}), **more)
     return sample, Candidates((80, 20), [Mention(label, f"a {NAMES[label]}", (2, 5), 1.0)], found)
 
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
-from owd_core.data.sources import Source, Summary, fingerprint, snapshot
+from owd_core.data.sources import Source, fingerprint, snapshot
+from owd_core.data.summary import Summary
 from owd_core.errors import OwdError
 from owd_flows.console import TerminalProgress, note
 from owd_flows.workspace import MANIFEST, ROLES, Workspace, storage

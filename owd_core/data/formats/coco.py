@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -15,6 +15,7 @@ from owd_core.data.vocabulary import category_ids, checked, merge
 from owd_core.errors import OwdError
 
 Id = int | str
+Label = TypeVar("Label")
 
 
 class CocoImage(msgspec.Struct, gc=False):
@@ -25,6 +26,18 @@ class CocoImage(msgspec.Struct, gc=False):
     height: float | None = None
     neg_category_ids: list[Id] | None = None
     not_exhaustive_category_ids: list[Id] | None = None
+
+    @property
+    def federated(self) -> bool:
+        return self.neg_category_ids is not None or self.not_exhaustive_category_ids is not None
+
+    def exhaustive(self, boxed: Iterable[Label], labels: Mapping[str, Label]) -> frozenset[Label]:
+        """By LVIS's lists, the classes that are fully boxed here or absent. `labels` is keyed by category id."""
+        absent, partial = (
+            {labels[key] for key in map(str, ids or ()) if key in labels}
+            for ids in (self.neg_category_ids, self.not_exhaustive_category_ids)
+        )
+        return frozenset(absent.union(boxed) - partial)
 
 
 class CocoAnnotation(msgspec.Struct, gc=False):
@@ -67,13 +80,8 @@ def read_boxes(file: Path, images: Path | None = None) -> Listing:
             x, y, width, height = (math.nan if value is None else value for value in annotation.bbox)
             entry.boxes.append(Box(label, (x, y, x + width, y + height), bool(annotation.iscrowd), annotation.area))
     for image in coco.images:
-        if image.neg_category_ids is not None or image.not_exhaustive_category_ids is not None:
-            absent, partial = (
-                {names[key] for key in map(str, ids or ()) if key in names}
-                for ids in (image.neg_category_ids, image.not_exhaustive_category_ids)
-            )
-            entry = entries[image.id]
-            entry.exhaustive = frozenset(({box.label for box in entry.boxes} | absent) - partial)
+        if image.federated:
+            entries[image.id].exhaustive = image.exhaustive((box.label for box in entries[image.id].boxes), names)
     return listing
 
 

@@ -29,7 +29,7 @@ def find_names(folder: Path) -> Path | None:
 
 def read_boxes(path: Path, images: Path | None, split: str) -> Listing:
     file, config = _read_config(path)
-    categories = _read_terms(config, file)
+    categories = _read_categories(config, file)
     listing = Listing(categories=merge(categories.values()), normalised=True)
     home = path if path.is_dir() else path.parent
     places = [images] if images else image_places(path, split)
@@ -106,7 +106,7 @@ def _read_config(path: Path) -> tuple[Path, dict[str, Any]]:
     return file, config if isinstance(config, dict) else {}
 
 
-def _read_terms(config: dict[str, Any], file: Path) -> dict[int, Category]:
+def _read_categories(config: dict[str, Any], file: Path) -> dict[int, Category]:
     names = config.get("names")
     if isinstance(names, list):
         names = {str(number): name for number, name in enumerate(names)}

@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import hotcoco
 import numpy as np
 
+from owd_core.data.boxes import iou
 from owd_core.data.records import Detections, Photo
 from owd_core.evaluation.columns import GroundTruth, Indices, Reals
 from owd_core.evaluation.matches import Matches
@@ -41,8 +41,7 @@ def misses(
     for row in _varied(rows, truth.image, truth.label):
         sha, name = truth.images[truth.image[row]], truth.categories[truth.label[row]].name
         found = detections.get(sha, Detections())
-        overlap = _iou(truth.xywh[row], np.c_[found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
-        overlap = overlap * (found.scores >= threshold)
+        overlap = iou(np.array(_xyxy(truth.xywh[row])), found.boxes) * (found.scores >= threshold)
         own = np.array([label == name for label in found.labels], bool)
         box = None
         if (other := _closest(overlap * ~own, SAME_OBJECT)) is not None:
@@ -66,7 +65,8 @@ def false_alarms(truth: GroundTruth, matches: Matches, threshold: float) -> list
     mistakes = []
     for row in _varied(rows[np.argsort(-found.score[rows], kind="stable")], found.image, found.label):
         here = truth.take((truth.image == found.image[row]) & ~truth.crowd)
-        overlap, own = _iou(found.xywh[row], here.xywh), here.label == found.label[row]
+        corners = np.array([_xyxy(box) for box in (found.xywh[row], *here.xywh)])
+        overlap, own = iou(corners[0], corners[1:]), here.label == found.label[row]
         if (other := _closest(overlap * own, SAME_OBJECT)) is not None:
             cause = "A second box on an object already found."
         elif (other := _closest(overlap, SAME_OBJECT)) is not None:
@@ -90,10 +90,6 @@ def _varied(rows: Indices, image: Indices, label: Indices) -> list[int]:
         turns.append(seen[label[row]] // PER_CLASS)
         seen[label[row]] += 1
     return [int(rows[index]) for index in np.argsort(turns, kind="stable")[:SHOWN]]
-
-
-def _iou(box: Reals, others: Reals) -> Reals:
-    return hotcoco.mask.bbox_iou(box[None], others, np.zeros(len(others), bool)).reshape(len(others))
 
 
 def _closest(overlap: Reals, least: float) -> int | None:

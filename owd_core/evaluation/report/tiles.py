@@ -33,9 +33,10 @@ def heat_tile(image: Image.Image, mined: PseudoLabel) -> Image.Image:
     """The whole photo, dimmed where the activation map is cold and tinted where it is hot."""
     scale = TILE / max(image.size)
     tile = _resized(image, scale)
-    heat = Image.fromarray(mined.heat).resize(tile.size, Image.Resampling.BILINEAR)
-    cold, hot = Image.new("RGB", tile.size), Image.new("RGB", tile.size, HEAT)
-    tile = Image.composite(Image.blend(tile, hot, 0.45), Image.blend(tile, cold, 0.3), heat)
+    if mined.heat is not None:
+        heat = Image.fromarray(mined.heat).resize(tile.size, Image.Resampling.BILINEAR)
+        cold, hot = Image.new("RGB", tile.size), Image.new("RGB", tile.size, HEAT)
+        tile = Image.composite(Image.blend(tile, hot, 0.45), Image.blend(tile, cold, 0.3), heat)
     outline(ImageDraw.Draw(tile), [edge * scale for edge in mined.box], DETECTED, 2)
     return tile
 
