@@ -1,5 +1,4 @@
 from pathlib import Path
-from typing import get_args
 
 import pytest
 import yaml
@@ -7,7 +6,6 @@ import yaml
 from owd_core.errors import OwdError
 from owd_flows.executors.kubernetes import load_cluster
 from owd_flows.executors.kubernetes.api import KubernetesApi
-from owd_flows.executors.kubernetes.settings import Stage
 
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "infra" / "cluster.yaml"
@@ -21,10 +19,6 @@ def changed(tmp_path):
         return load_cluster(file)
 
     return load
-
-
-def test_every_stage_of_the_graph_can_be_configured():
-    assert set(get_args(Stage)) == set(yaml.safe_load((ROOT / "dvc.yaml").read_bytes())["stages"])
 
 
 def test_a_stage_replaces_only_the_defaults_that_it_names(changed):
@@ -47,7 +41,7 @@ def test_a_kubeconfig_is_found_beside_the_cluster_file(changed, tmp_path):
     ("changes", "message"),
     [
         ({"imgae": "owd"}, "imgae: unknown key"),
-        ({"stages": {"embedd": {}}}, "stages.embedd: Input should be"),
+        ({"stages": {"embedd": {}}}, "stages.embedd: no such stage"),
         ({"stages": {"embed": {"gpu": 1}}}, "stages.embed.gpu: unknown key"),
         ({"defaults": {"memory": "8GB"}}, "defaults.memory: write a quantity such as 512Mi or 8Gi, not '8GB'"),
         ({"defaults": {"memory": 8}}, "defaults.memory: write a quantity"),
