@@ -106,9 +106,9 @@ def _read_categories(coco: CocoFile, file: Path, listing: Listing) -> dict[str, 
             kept.append(category)
     categories = checked([_category(category) for category in kept], file)
     names: dict[str, str] = {}
-    for listed, category in zip(kept, categories, strict=True):
-        if (first := names.setdefault(str(listed.id), category.name)) != category.name:
-            raise OwdError(f"{file} gives {first!r} and {category.name!r} one id, {listed.id}. Renumber one.")
+    for listed, tidied in zip(kept, categories, strict=True):
+        if (first := names.setdefault(str(listed.id), tidied.name)) != tidied.name:
+            raise OwdError(f"{file} gives {first!r} and {tidied.name!r} one id, {listed.id}. Renumber one.")
     listing.categories = merge(categories)
     return names
 

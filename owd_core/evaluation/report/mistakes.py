@@ -92,7 +92,7 @@ def _varied(rows: Indices, image: Indices, label: Indices) -> list[int]:
     return [int(rows[index]) for index in np.argsort(turns, kind="stable")[:SHOWN]]
 
 
-def _closest(overlap: Reals, least: float) -> int | None:
+def _closest(overlap: np.ndarray, least: float) -> int | None:
     return int(overlap.argmax()) if overlap.max(initial=0) >= least else None
 
 
