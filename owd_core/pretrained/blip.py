@@ -26,6 +26,9 @@ class BlipMatcher:
         self.attention = layers[len(layers) * 2 // 3 - 1].crossattention.self
         vision = self.model.config.vision_config
         self.side: int = vision.image_size // vision.patch_size
+        # The matching head learnt with [ENC] as the first token, where transformers' tokenizer puts [CLS] and has
+        # no [ENC]. BLIP added it to BERT's word table just after [DEC], which the config calls the start token.
+        self.enc_token: int = self.model.config.text_config.bos_token_id + 1
         self._last: tuple[Image, Tensor] | None = None
 
     @torch.inference_mode(False)
@@ -46,6 +49,7 @@ class BlipMatcher:
         tokenizer = self.processor.tokenizer
         encoded = tokenizer(caption, return_offsets_mapping=True, split_special_tokens=True, verbose=False)
         ids, offsets = torch.tensor(encoded["input_ids"]), torch.tensor(encoded["offset_mapping"])
+        ids[0] = self.enc_token
         starts, ends = torch.tensor(spans).T[..., None]
         named = (offsets[:, 0] < ends) & (offsets[:, 1] > starts)  # [m, all tokens]
         length = min(WINDOW, len(ids) - 2)

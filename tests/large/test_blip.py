@@ -4,7 +4,7 @@ import torch
 from owd_core.pretrained.blip import BlipMatcher
 
 pytestmark = pytest.mark.large
-CAPTION, SPAN = "kind1 kind2 ab kind3", (12, 14)  # [CLS] kind1 kind2 a ##b kind3 [SEP]
+CAPTION, SPAN = "kind1 kind2 ab kind3", (12, 14)  # [ENC] kind1 kind2 a ##b kind3 [SEP]
 
 
 @pytest.fixture
@@ -16,6 +16,7 @@ def test_the_map_matches_finite_differences_of_the_librarys_score(matcher, pictu
     image, model = picture((400, 100), (300, 0, 400, 50)), matcher.model.double()
     found = matcher(image, CAPTION, [SPAN])
     inputs = matcher.processor(image, CAPTION, return_tensors="pt").to(model.device)
+    inputs["input_ids"][0, 0] = 30523  # [ENC], the last row of BLIP's word table, where the processor puts [CLS]
     seen = []
 
     def logits(at=(0, 0, 0, 0), by=0.0):

@@ -33,9 +33,10 @@ def test_boxes_land_on_the_far_end_of_wide_and_tall_images(red_finder, picture, 
         assert proposals.objectness.tolist() == sorted(proposals.objectness.tolist(), reverse=True)
 
 
-def test_boxes_on_the_padding_are_dropped(tiny, picture):
+def test_boxes_on_the_padding_are_dropped_even_if_that_leaves_fewer_than_asked(tiny, picture):
     proposer = OwlProposer(tiny("proposer"), "fp32", keep=64)
     wide, sliver = proposer([picture((400, 100)), picture((30_000, 10))])
     assert 7 <= len(wide.boxes) <= 16  # of 64 cells, two rows show the image
+    assert len(wide.objectness) == len(wide.boxes)
     assert (wide.boxes[:, 2:] <= torch.tensor([400, 100])).all()
     assert (sliver.boxes[:, 3] <= 10).all()
