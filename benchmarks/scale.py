@@ -38,6 +38,7 @@ def backbones(folder: Path) -> None:
     hf.Dinov2Model(patches).save_pretrained(folder / "patches")
     tagger = hf.ResNetConfig(embedding_size=8, hidden_sizes=[16], depths=[1], num_labels=100, image_size=32)
     hf.ResNetForImageClassification(tagger).save_pretrained(folder / "caption")
+    hf.ConvNextImageProcessor(size={"shortest_edge": 224}).save_pretrained(folder / "caption")
 
 
 def derive(coco: Path, folder: Path, count: int) -> list[Source]:
