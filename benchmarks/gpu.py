@@ -32,6 +32,7 @@ from owd_core.pretrained import runtime
 from owd_core.pretrained.blip import BlipMatcher
 from owd_core.pretrained.owl import OwlProposer
 from owd_core.pretrained.patches import PatchEncoder
+from owd_core.pretrained.prompting import JSON_REQUEST
 from owd_core.pretrained.roles import Proposals
 from owd_core.pretrained.vlm import VlmCaptioner
 
@@ -101,12 +102,12 @@ def embedder(folder: Path, full: bool) -> Iterator[Row]:
 
 def captioner(folder: Path, full: bool) -> Iterator[Row]:
     ours = VlmCaptioner(random_models.captioner(folder), "bf16" if full else "fp32", 10)
-    ours.model, ours.max_tokens = random_models.qwen(ours.processor, full), ANSWER_TOKENS
-    batched = rate(ours, photos(2 * BATCH, full), BATCH)
+    ours.model, question = random_models.qwen(ours.processor, full), JSON_REQUEST.format(max_names=10)
+    batched = rate(lambda images: ours.ask(images, question, ANSWER_TOKENS), photos(2 * BATCH, full), BATCH)
     model = ours.model.float()
 
     def plain(images: list[Image.Image]) -> Any:
-        inputs = ours.processor(images=images, text=[ours.prompt], return_tensors="pt").to(model.device)
+        inputs = ours.processor(images=images, text=[ours.prompt(question)], return_tensors="pt").to(model.device)
         return model.generate(**inputs, do_sample=False, max_new_tokens=ANSWER_TOKENS)
 
     yield f"captioner, {ANSWER_TOKENS} tokens", batched, rate(plain, photos(2, full))

@@ -3,7 +3,8 @@ import torch
 from PIL import Image
 
 from benchmarks import random_models
-from owd_core.pretrained.vlm import INSTRUCTION, VlmCaptioner
+from owd_core.pretrained.prompting import CAPTION_REQUEST, JSON_REQUEST, PLACE_REQUEST, trial_image
+from owd_core.pretrained.vlm import VlmCaptioner
 
 
 @pytest.fixture(scope="session")
@@ -31,14 +32,20 @@ def picture():
 
 @pytest.fixture
 def teach_captioner(tmp_path):
-    """Makes the folder of a tiny Qwen3-VL that has learnt each image's answer, as a single token."""
+    """Makes the folder of a tiny Qwen3-VL that gives each image's answer, as a single token, to any question.
+
+    The first answer is also that for the trial image.
+    """
 
     def teach(images, answers, max_names):
-        processor = random_models.qwen_processor((INSTRUCTION.format(max_names=max_names), *answers))
+        questions = JSON_REQUEST.format(max_names=max_names), PLACE_REQUEST, CAPTION_REQUEST
+        processor = random_models.qwen_processor((*questions, *answers))
         model = random_models.qwen(processor)
         untaught = random_models.save(tmp_path / "untaught", model, processor)
         prompt = VlmCaptioner(untaught, "fp32", max_names).prompt
-        texts = [f"{prompt}{answer}<|im_end|>" for answer in answers]
+        texts = [f"{prompt(question)}{answer}<|im_end|>" for question in questions for answer in answers]
+        texts.append(texts[0])
+        images = [*images] * len(questions) + [trial_image()]
         batch = processor(images=images, text=texts, padding=True, padding_side="left", return_tensors="pt")
         labels = batch.to(model.device)["input_ids"].clone()
         labels[:, :-2] = -100

@@ -2,41 +2,15 @@ import pytest
 
 from owd_core.data.records import Scene
 from owd_core.errors import OwdError
-from owd_core.pretrained.vlm import VlmCaptioner, parse
+from owd_core.pretrained.vlm import VlmCaptioner
 
 pytestmark = pytest.mark.large
-GOOD = '{"scene": " Kitchen", "caption": "A cup.", "objects": ["Cup", "cup", "安全帽", "pan"]}'
-KITCHEN = Scene("kitchen", "A cup.", ("cup", "安全帽"))
-
-
-@pytest.mark.parametrize("text", [GOOD, f"```json\n{GOOD}\n```\n", f"```{GOOD}```"])
-def test_an_answer_is_tidied(text):
-    assert parse(text, max_names=2) == KITCHEN
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "",
-        "I cannot help with that.",
-        GOOD[:-5],
-        f"Sure! {GOOD}",
-        f"[{GOOD}]",
-        '{"scene": "kitchen", "caption": "A cup."}',
-        '{"scene": "kitchen", "caption": "A cup.", "objects": "cup, pan"}',
-        '{"scene": "kitchen", "caption": "A cup.", "objects": [1]}',
-        '{"scene": "kitchen", "caption": " ", "objects": []}',
-        GOOD.replace("pan", "pan " * 40),
-    ],
-)
-def test_any_other_answer_is_empty(text):
-    assert parse(text, max_names=10) == Scene()
 
 
 def test_in_a_batch_a_bad_answer_costs_only_its_image(teach_captioner, picture):
     answers = {
         "red": '{"scene": "kitchen", "caption": "A cup.", "objects": ["cup"]}',
-        "green": "I see a lawn.",
+        "green": "I cannot help with that.",
         "blue": '{"scene": "sea", "caption": "A boat.", "objects": ["boat", "buoy"]}',
     }
     images = [
