@@ -86,9 +86,7 @@ def export_model(model: Path, destination: Path) -> None:
     """Copy a model together with the pretrained weights that it runs, so that it loads with no network."""
 
     def copy(role: str, reference: str) -> str:
-        (destination / BACKBONES / role).mkdir(parents=True, exist_ok=True)
-        for file in weights.files(reference):
-            shutil.copyfile(file, destination / BACKBONES / role / file.name)
+        weights.copy(reference, destination / BACKBONES / role)
         return f"{BACKBONES}/{role}"
 
     config = ModelConfig.load(model)
