@@ -36,9 +36,9 @@ def backbones(folder: Path) -> None:
     hf.set_seed(0)
     patches = hf.Dinov2Config(hidden_size=384, num_hidden_layers=1, num_attention_heads=6, mlp_ratio=1)
     hf.Dinov2Model(patches).save_pretrained(folder / "patches")
-    tagger = hf.ResNetConfig(embedding_size=8, hidden_sizes=[16], depths=[1], num_labels=100, image_size=32)
+    tagger = hf.ResNetConfig(embedding_size=8, hidden_sizes=[16], depths=[1], num_labels=100)
     hf.ResNetForImageClassification(tagger).save_pretrained(folder / "caption")
-    hf.ConvNextImageProcessor(size={"shortest_edge": 224}).save_pretrained(folder / "caption")
+    hf.ConvNextImageProcessor(size={"shortest_edge": 32}).save_pretrained(folder / "caption")
 
 
 def derive(coco: Path, folder: Path, count: int) -> list[Source]:
