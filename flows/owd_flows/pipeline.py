@@ -48,6 +48,7 @@ def run_plan(plan: RunPlan, cluster: str | None) -> int | None:
     preparation.mark_published(workspace, version)
     show_stages(outcomes)
     summary.show_version(version)
+    summary.show_unfound(workspace)
     get_run_logger().info(summary.show_decision(version, decision))
     storage.push(workspace)
     return version.version

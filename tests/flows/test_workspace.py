@@ -1,5 +1,6 @@
 """Workspaces, their parameters, sources and code digests. No stage runs here."""
 
+import json
 import shutil
 
 import pytest
@@ -10,7 +11,8 @@ from owd_core.data.tables import read_dataset
 from owd_core.errors import OwdError
 from owd_core.params import Params
 from owd_flows.ablation import ablations
-from owd_flows.workspace import Workspace, graph, parameters, sources, storage
+from owd_flows.tracking.summary import show_unfound
+from owd_flows.workspace import Workspace, graph, parameters, preparation, sources, storage
 from owd_flows.workspace.creation import create
 
 
@@ -128,3 +130,28 @@ def test_every_ingredient_has_an_ablation_that_changes_something(params):
     variants = [full.changed(changes) for changes in ablations(full).values()]
     assert len({full, *variants}) == 8
     assert list(ablations(full.changed({"memory.enabled": False}))) == ["no-pseudo-labels", "no-mlm-itm"]
+
+
+def test_bare_photos_and_names_are_enough_to_start_and_names_alone_are_not(empty, tmp_path):
+    (tmp_path / "names.txt").write_text("cat\n", encoding="utf-8")
+    sources.add(empty, Source("vocabulary", tmp_path / "names.txt"))
+    with (
+        pytest.raises(OwdError, match=r"add train.*add captions.*add images"),
+        preparation.prepare(empty, {}, "split", False),
+    ):
+        pass
+    (tmp_path / "photos").mkdir()
+    Image.new("RGB", (32, 32)).save(tmp_path / "photos/0.png")
+    sources.add(empty, Source("images", tmp_path / "photos"))
+    with preparation.prepare(empty, {}, "split", False) as plan:
+        assert plan.stages[-1].name == "split"
+
+
+def test_the_summary_names_a_few_unfound_classes_and_counts_the_rest(empty, capsys):
+    show_unfound(empty)
+    (empty.root / "out/mine").mkdir(parents=True)
+    for names in ([], ["yak"], list("abcdefg")):
+        (empty.root / "out/mine/classes.json").write_text(json.dumps({"unfound": names}), encoding="utf-8")
+        show_unfound(empty)
+    one, many = capsys.readouterr().out.splitlines()
+    assert one.endswith("for yak.") and "for a, b, c, d, e and 2 more" in many

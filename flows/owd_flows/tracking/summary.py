@@ -1,8 +1,13 @@
 """The closing lines of a run: its version's metrics, and the promotion gate's decision."""
 
+import json
+
 from owd_flows.console import headline, percent, say, table
 from owd_flows.tracking.promotion import Decision
+from owd_flows.workspace import Workspace
 from owd_flows.workspace.versions import Version
+
+NAMES_SHOWN = 5
 
 
 def show_version(version: Version) -> None:
@@ -15,6 +20,14 @@ def show_version(version: Version) -> None:
             say("Few-shot: the memory holds `examples`.")
     else:
         say("There are no metrics, as there are no `val` boxes. Add some with `owd add val PATH`.")
+
+
+def show_unfound(workspace: Workspace) -> None:
+    """Name the classes that have no box, and for which mining found none."""
+    file = workspace.root / "out/mine/classes.json"
+    if file.exists() and (names := json.loads(file.read_bytes()).get("unfound")):
+        more = f" and {len(names) - NAMES_SHOWN:,} more, listed in {file}" if len(names) > NAMES_SHOWN else ""
+        say(f"No box was given or found for {', '.join(names[:NAMES_SHOWN])}{more}.")
 
 
 def show_decision(version: Version, decision: Decision | None) -> str:

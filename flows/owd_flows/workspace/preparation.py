@@ -36,8 +36,12 @@ def prepare(workspace: Workspace, changes: Mapping[str, Any], until: str | None,
 
 def _plan(workspace: Workspace, changes: Mapping[str, Any], until: str | None, scheduled: bool) -> list[graph.Stage]:
     """Bring parameters, code digests and data up to date, and plan the stages."""
-    if not any(each.source.role in ("train", "captions") for each in sources.followed(workspace)):
-        raise OwdError("There is nothing to learn from. Use `owd add train PATH` or `owd add captions PATH`.")
+    if not any(each.source.role in ("train", "captions", "images") for each in sources.followed(workspace)):
+        raise OwdError(
+            "There are no photos to learn from. Add boxes with `owd add train PATH`, captioned photos with "
+            "`owd add captions PATH`, or bare photos and names with `owd add images PATH` and "
+            "`owd add vocabulary PATH`."
+        )
     params = parameters.update(workspace, changes)
     code.refresh(workspace)
     sources.sync(workspace, scheduled)
