@@ -19,9 +19,9 @@ def turn_upright(boxes: Array, orientation: int, width: int, height: int) -> Arr
     return corners.reshape(-1, 4)
 
 
-def iou(box: Array, others: Array) -> Array:
+def iou(box: Array, others: Array) -> NDArray[np.float64]:
     """The IoU of one box [4] with each of `others` [n, 4]."""
     sides = np.minimum(box[2:], others[:, 2:]) - np.maximum(box[:2], others[:, :2])
     shared = sides.clip(min=0).prod(axis=1)
     union = (box[2:] - box[:2]).prod() + (others[:, 2:] - others[:, :2]).prod(axis=1) - shared
-    return np.asarray(shared / np.maximum(union, 1e-9))
+    return np.asarray(shared / np.maximum(union, 1e-9), np.float64)

@@ -98,12 +98,12 @@ def _read_categories(coco: CocoFile, file: Path, listing: Listing) -> dict[str, 
     used = set(map(str, {annotation.category_id for annotation in coco.annotations}))
     parents = {category.supercategory for category in coco.categories if category.supercategory != category.name}
     kept = []
-    for category in coco.categories:
+    for listed in coco.categories:
         # Roboflow puts the project's name first, as a class. COCO's `person` is its own parent, and stays.
-        if category.name in parents and category.supercategory != category.name and str(category.id) not in used:
-            listing.left_out.add("parent category with no box", str(category.name))
+        if listed.name in parents and listed.supercategory != listed.name and str(listed.id) not in used:
+            listing.left_out.add("parent category with no box", str(listed.name))
         else:
-            kept.append(category)
+            kept.append(listed)
     categories = checked([_category(category) for category in kept], file)
     names: dict[str, str] = {}
     for listed, tidied in zip(kept, categories, strict=True):
