@@ -3,7 +3,7 @@ VENV ?= .venv
 DEMO ?= demo
 BIN := $(VENV)/bin
 
-.PHONY: run test test-cluster lint install
+.PHONY: run test test-faults test-cluster lint install
 
 run: install ## The whole flow on the built-in sample
 	@test -f $(DEMO)/workspace.yaml || $(BIN)/owd init $(DEMO) --sample
@@ -12,8 +12,11 @@ run: install ## The whole flow on the built-in sample
 	@echo "This is a demonstration on composed scenes, not evidence of accuracy."
 	@echo "To open MLflow: $(BIN)/owd -C $(DEMO) ui"
 
-test: install ## All tests that need no Kubernetes cluster
-	$(BIN)/pytest -m "not cluster"
+test: install ## The tests, less the slow and the cluster's
+	$(BIN)/pytest -m "not cluster and not faults"
+
+test-faults: install ## Kills, damaged files, outages and upgrades
+	$(BIN)/pytest -m faults
 
 test-cluster: install ## Needs OWD_TEST_KUBECONFIG and kubectl
 	$(BIN)/pytest -m cluster

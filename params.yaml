@@ -70,6 +70,7 @@ train:
   pretrained: null # an LLMDet or MM-Grounding-DINO model to fine-tune; null: the region detector
   background_weight: 0.2
   flips: both # horizontal or none where classes differ only by which way they point
+  processes: 1 # torchrun processes that share each batch, one per GPU
   steps: 700
   epochs: 3
   batch_size: 8

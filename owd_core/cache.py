@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import uuid
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,8 +18,8 @@ from owd_core.errors import OwdError
 
 Arrays = dict[str, np.ndarray]
 DEFAULT_GB = 20.0
-GRIDS = "grids"
-GRIDS_SHARE = 0.8  # grids are large and quick to make again, so they leave room for the other kinds
+SHARES = {"grids": 0.68, "teacher": 0.17}  # these kinds are large, and leave the others room under the cap
+CHECKPOINT = "checkpoint"  # this kind is stored even past the cap, and never evicted for another
 RECOUNT_SHARE = 0.02  # other processes write too: count again after writing this share of the cap
 
 
@@ -40,6 +41,10 @@ def digest(*parts: object) -> str:
 
 def pack_json(value: object) -> np.ndarray:
     return np.frombuffer(json.dumps(value).encode(), np.uint8)
+
+
+def _checksum(array: np.ndarray) -> str:
+    return f"{array.dtype}{array.shape}{zlib.crc32(array.data)}"
 
 
 def _size(folder: Path) -> int:
@@ -79,10 +84,13 @@ class Cache:
         return Namespace(self, folder)
 
     def admit(self, folder: Path, size: int) -> bool:
+        if folder.name.startswith(CHECKPOINT):
+            return True
         if self._uncounted > RECOUNT_SHARE * self.cap:
-            self._sizes = {each: _size(each) for each in self.folder.iterdir() if each.is_dir()}
+            folders = (each for each in self.folder.iterdir() if not each.name.startswith(CHECKPOINT))
+            self._sizes = {each: _size(each) for each in folders if each.is_dir()}
             self._uncounted = 0
-        if folder.name.startswith(GRIDS) and self._sizes.get(folder, 0) + size > GRIDS_SHARE * self.cap:
+        if self._sizes.get(folder, 0) + size > SHARES.get(folder.name.partition("-")[0], 1) * self.cap:
             return False
         while sum(self._sizes.values()) + size > self.cap:
             idle = [each for each in self._sizes if each not in self._in_use and each.exists()]
@@ -107,11 +115,14 @@ class Namespace:
         return (self.folder / name).exists()
 
     def get(self, name: str, only: str | None = None) -> Arrays | None:
+        """The entry, or None if it is missing or damaged."""
         try:
             with safe_open(self.folder / name, "np") as entry:
-                return {key: entry.get_tensor(key) for key in ([only] if only else entry.keys())}
+                arrays = {key: entry.get_tensor(key) for key in ([only] if only else entry.keys())}
+                checksums = entry.metadata() or {}
         except (FileNotFoundError, SafetensorError):
             return None
+        return arrays if all(checksums.get(key) == _checksum(array) for key, array in arrays.items()) else None
 
     def get_or_compute(self, name: str, compute: Callable[[], Arrays], only: str | None = None) -> Arrays:
         """The entry, made and stored if it is missing. With `only`, its other arrays need not be read."""
@@ -121,7 +132,8 @@ class Namespace:
         return arrays
 
     def put(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
-        data = save({key: np.require(value, requirements="C") for key, value in arrays.items()})
+        packed = {key: np.require(value, requirements="C") for key, value in arrays.items()}
+        data = save(packed, {key: _checksum(array) for key, array in packed.items()})
         self.full = not self.cache.admit(self.folder, len(data))
         if not self.full:
             temporary = self.folder / f".{uuid.uuid4().hex}"

@@ -110,6 +110,7 @@ class Train(Schedule):
     pretrained: str | None
     background_weight: NonNegativeFloat
     flips: Flips
+    processes: PositiveInt
 
 
 class Predict(Section):

@@ -82,13 +82,15 @@ def _from_format_1(tree: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def export_model(model: Path, destination: Path) -> None:
+def export_model(model: Path, destination: Path, copy: Callable[[Path, Path], object] = shutil.copyfile) -> None:
     """Copy a model together with the pretrained weights that it runs, so that it loads with no network."""
 
-    def copy(role: str, reference: str) -> str:
-        weights.copy(reference, destination / BACKBONES / role)
+    def bundled(role: str, reference: str) -> str:
+        if weights.is_endpoint(reference):
+            return reference
+        weights.copy(reference, destination / BACKBONES / role, copy)
         return f"{BACKBONES}/{role}"
 
     config = ModelConfig.load(model)
     shutil.copytree(model, destination, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    config.with_references(copy).save(destination)
+    config.with_references(bundled).save(destination)

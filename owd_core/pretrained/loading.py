@@ -74,6 +74,10 @@ class Pretrained:
     @cached_property
     def captioner(self) -> Captioner:
         reference, precision, max_names = self.backbones.caption, self.backbones.precision, self.backbones.max_names
+        if weights.is_endpoint(reference):
+            from owd_core.pretrained.endpoint import EndpointCaptioner
+
+            return EndpointCaptioner(reference, max_names)
         kinds = weights.config(reference).get("architectures") or []
         if any(kind.endswith("ForImageClassification") for kind in kinds):
             from owd_core.pretrained.tagger import Tagger

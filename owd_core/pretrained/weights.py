@@ -9,6 +9,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
@@ -136,12 +137,12 @@ def files(reference: str) -> list[Path]:
     return _files(resolve(reference))
 
 
-def copy(reference: str, destination: Path) -> None:
+def copy(reference: str, destination: Path, copy_file: Callable[[Path, Path], object] = shutil.copyfile) -> None:
     """Copy the model's files into a folder, which then loads with no network."""
     for file in files(reference):
         target = destination / file.relative_to(resolve(reference))
         target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, target)
+        copy_file(file, target)
 
 
 def load(model_class: Any, reference: str, dtype: Any, **options: Any) -> Any:

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-from owd_core.cache import Namespace
+from owd_core.cache import CHECKPOINT, Namespace
 from owd_core.code import stage_digest
 from owd_core.data.records import Dataset, PseudoLabel, Scene
 from owd_core.data.tables import read_dataset, read_pseudo_labels, read_scenes
@@ -84,7 +84,7 @@ class Context:
         """A stage's training, which resumes where an interrupted one on these very inputs left off."""
         from owd_core.training.loop import Run
 
-        return Run(stage, self.params, self.progress, self.cache(stage, "checkpoint", self.params))
+        return Run(stage, self.params, self.progress, self.cache(stage, CHECKPOINT, self.params))
 
     def share(self, items: Sequence[T]) -> Sequence[T]:
         return items[self.shard[0] :: self.shard[1]] if self.shard else items
