@@ -18,10 +18,10 @@ def run(context: Context) -> None:
     training = without(everything, read_hashes(context.output_of("ingest", "val") / HASHES), left_out)
     if not _teaches(training):
         raise OwdError(
-            "There is nothing to learn from: every boxed or captioned photo is also in val. Give val photos of its own."
+            "There is nothing to learn from: every training photo is also in val. Give val photos of its own."
             if _teaches(everything)
-            else "There is nothing to learn from. Add boxes with `owd add train PATH`, "
-            "or captions with `owd add captions PATH`."
+            else "There is nothing to learn from. Add boxes with `owd add train PATH`, captions with "
+            "`owd add captions PATH`, or photos and names with `owd add images PATH` and `owd add vocabulary PATH`."
         )
     write_dataset(context.out, hold_back(training, context.params.split.held_back))
     left_out.write(context.out)
@@ -30,4 +30,5 @@ def run(context: Context) -> None:
 
 
 def _teaches(dataset: Dataset) -> bool:
-    return any(sample.captions or not all(sample.crowd) for sample in dataset.samples)
+    """A caption may name its own classes. Any other photo needs a class to look for."""
+    return any(sample.captions or dataset.categories for sample in dataset.samples)

@@ -93,6 +93,13 @@ def test_captions_alone_are_enough(desk):
     assert (len(dataset.samples), dataset.categories) == (1, ())
 
 
+def test_names_and_bare_photos_are_enough(desk):
+    desk.add("images", desk.image("a.jpg"))
+    desk.add("vocabulary", desk.write("names.txt", "cat"))
+    dataset = desk.split()
+    assert (len(dataset.samples), len(dataset.categories)) == (1, 1)
+
+
 def test_nothing_to_learn_from_is_refused(desk):
     file = desk.coco("a.json", {"a.jpg": [("cat", BOX)]})
     desk.add("images", desk.files)
