@@ -26,6 +26,7 @@ class ClassRow:
     AP50_low: float | None = None
     AP50_high: float | None = None
     AP_no_memory: float | None = None
+    AP_untrained: float | None = None
 
 
 def box_counts(dataset: Dataset) -> Counter[str]:
@@ -51,16 +52,18 @@ def class_table(
     main, groups, val_boxes = results[MAIN], benchmark.groups, benchmark.truth.box_counts
     for label, category in enumerate(benchmark.truth.categories):
         ap50 = mean(main.scores.ap[:1, label, 0])
+        ap = {variant: mean(result.scores.ap[:, label, 0]) for variant, result in results.items()}
         low, high = interval(ap50, main.draws["AP50"][label], benchmark.truth.photos_with(label))
         rows[category.name] = replace(
             rows[category.name],
             val_boxes=int(val_boxes[label]),
             frequency=next((group for group in FREQUENCIES.values() if groups[group][label]), None),
             novel=bool(groups["novel"][label]),
-            AP=mean(main.scores.ap[:, label, 0]),
+            AP=ap[MAIN],
             AP50=ap50,
             AP50_low=low,
             AP50_high=high,
-            AP_no_memory=mean(results["no_memory"].scores.ap[:, label, 0]) if "no_memory" in results else None,
+            AP_no_memory=ap.get("no_memory"),
+            AP_untrained=ap.get("untrained"),
         )
     return [rows[name] for name in sorted(rows)]

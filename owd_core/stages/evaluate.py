@@ -11,9 +11,9 @@ from owd_core.evaluation.columns import Predictions
 from owd_core.evaluation.evidence import MAIN, OTHER_VARIANTS, Result, evidence_table, flat_metrics
 from owd_core.evaluation.groups import check_novel, novel_names
 from owd_core.evaluation.matches import Matches
-from owd_core.evaluation.report.mistakes import false_alarms, misses
+from owd_core.evaluation.report.mistakes import find_mistakes
 from owd_core.evaluation.report.page import Report, render
-from owd_core.evaluation.report.tiles import write_pictures
+from owd_core.evaluation.report.pictures import write_pictures
 from owd_core.evaluation.scoring import Benchmark
 from owd_core.stages.context import Context
 from owd_core.stages.outputs import METRICS
@@ -33,8 +33,6 @@ def run(context: Context) -> None:
     others = [name for name in OTHER_VARIANTS if (predict / f"{name}.parquet").exists()]
     results = {variant: scored(variant)[0] for variant in context.progress.track("evaluate", others)}
     results[MAIN], matches = scored(MAIN)
-    detections = read_detections(predict / f"{MAIN}.parquet")
-    photos = {sample.photo.sha: sample.photo for sample in (*training.samples, *val.samples)}
     threshold = _read(predict / METRICS)["threshold"]
     pseudo_labels = context.pseudo_labels()
     assisted = bool(params.proposals.pretrained or params.train.pretrained)
@@ -45,10 +43,10 @@ def run(context: Context) -> None:
         evidence=evidence_table(benchmark, results),
         classes=class_table(benchmark, results, training, examples, pseudo_labels),
         threshold=threshold,
-        misses=misses(benchmark.truth, matches, detections, photos, threshold),
-        false_alarms=false_alarms(benchmark.truth, matches, threshold),
+        mistakes=find_mistakes(benchmark.truth, matches, threshold),
         pseudo_labels=pseudo_labels,
         mining=_read(mine / METRICS),
+        unfound=set(_read(mine / "classes.json")["unfound"] if (mine / "classes.json").exists() else ()),
     )
 
     metrics = benchmark.headline(results[MAIN].scores) | flat_metrics(report.evidence)
@@ -56,8 +54,9 @@ def run(context: Context) -> None:
     header = {"version": 1, "protocol": benchmark.protocol, "setting": report.setting}
     _write(context.out / "evidence.json", header | {"rows": [row.flat() for row in report.evidence]})
     _write(context.out / "per_class.json", [asdict(row) for row in report.classes])
-    (context.out / "report.html").write_text(render(report, context.root, photos), encoding="utf-8")
-    shown = [sample.photo for sample in val.samples]
+    page = render(report, context.root, {"val": val, "examples": examples, "train": training})
+    (context.out / "report.html").write_bytes(page.encode())
+    shown, detections = [sample.photo for sample in val.samples], read_detections(predict / f"{MAIN}.parquet")
     write_pictures(context.out / "pictures", context.root, shown, detections, threshold)
 
 

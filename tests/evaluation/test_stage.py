@@ -1,35 +1,34 @@
 import json
 import re
+from dataclasses import replace
 from html.parser import HTMLParser
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from owd_core.data.records import Category, Dataset, Photo, PseudoLabel, Sample
-from owd_core.data.tables import write_dataset, write_detections, write_pseudo_labels
+from owd_core.data.records import Category, Dataset
 from owd_core.errors import OwdError
-from owd_core.stages import evaluate
-from owd_core.stages.context import Context
-
-NAMES = ["<script>alert(1)</script>", '"><img src=x onerror=1>', "安全帽", "nuts & bolts", "../x", "{{ 1+1 }}"]
-CAPTION = '</figcaption><script>a caption\'s "quote"</script>'
-PHOTO = Photo("t", "<b>name.png", 360, 360, "photo.png")
-BOXED = Sample(PHOTO, np.float32([[0, 0, 9, 9]]), (NAMES[2],), (False,), (81.0,))
+from owd_core.evaluation.report.stamp import Stamp, stamped
+from tests.evaluation.workspace import BOXED, CAPTION, NAMES, PHOTO, evaluated
 
 
 class Page(HTMLParser):
-    def __init__(self, file):
+    def __init__(self, html):
         super().__init__()
-        self.tags, self.attributes, self.text = set(), [], ""
-        self.feed(file.read_text("utf-8"))
+        self.tags, self.attributes, self.text = [], [], ""
+        self.feed(html)
+        self.text = " ".join(self.text.split())
 
     def handle_starttag(self, tag, attributes):
-        self.tags.add(tag)
+        self.tags.append(tag)
         self.attributes += attributes
 
     def handle_data(self, text):
         self.text += text
+
+
+def report_in(out):
+    return (out / "report.html").read_text("utf-8")
 
 
 @pytest.fixture
@@ -38,25 +37,10 @@ def run(tmp_path, invent, as_records, params):
     for category, name in zip(truth["categories"], NAMES, strict=True):
         category["name"] = name
     val, detections = as_records(truth, results)
-    Image.new("RGB", (360, 360), "grey").save(tmp_path / "photo.png")
 
     def run(changes=(), val=val, examples=Dataset(), out="evaluate"):  # noqa: B008
-        context = Context(tmp_path, params.changed(dict(changes)), tmp_path / out)
-        training = Dataset((BOXED,), tuple(map(Category, NAMES)))
-        for folder, dataset in {"ingest/val": val, "ingest/examples": examples, "split": training}.items():
-            context.output_of(folder).mkdir(parents=True, exist_ok=True)
-            write_dataset(context.output_of(folder), dataset)
-        predict, mine = context.output_of("predict"), context.output_of("mine")
-        for folder in predict, mine, context.out:
-            folder.mkdir(exist_ok=True)
-        write_detections(predict / "detector.parquet", detections.items() if val.samples else ())
-        write_detections(predict / "no_memory.parquet", ())
-        (predict / "metrics.json").write_text('{"threshold": 0.5}', "utf-8")
-        mined = PseudoLabel("t", NAMES[0], (10, 10, 90, 90), 0.8, CAPTION, np.eye(4, dtype=np.uint8) * 255)
-        write_pseudo_labels(mine / "labels.parquet", [mined])
-        (mine / "metrics.json").write_text('{"precision": null}', "utf-8")
-        evaluate.run(context)
-        return context.out, json.loads((context.out / "metrics.json").read_bytes())
+        out = evaluated(tmp_path, params.changed(dict(changes)), val, detections, examples, out)
+        return out, json.loads((out / "metrics.json").read_bytes())
 
     return run
 
@@ -79,13 +63,27 @@ def test_metrics_and_tables_agree(run):
 
 
 def test_the_report_is_self_contained_and_keeps_text_as_text(run):
-    page = Page(run()[0] / "report.html")
+    page = Page(report_in(run()[0]))
     assert all(text in page.text for text in [*NAMES, CAPTION, PHOTO.name])
-    assert "script" not in page.tags
+    assert (page.tags.count("script"), page.tags.count("img")) == (1, 0)
     assert not [name for name, _ in page.attributes if name.startswith("on")]
-    assert all(value.startswith("data:image/jpeg") for name, value in page.attributes if name == "src")
     anchors = {f"#{value}" for name, value in page.attributes if name == "id"}
-    assert {value for name, value in page.attributes if name == "href"} <= anchors
+    addresses = {value for name, value in page.attributes if name in ("href", "src")}
+    assert {address[:16] for address in addresses - anchors} == {"data:image/webp;"}
+    assert f"No box was given or found for 1 class: {NAMES[4]}." in page.text
+
+
+def test_a_stamp_names_the_version_and_compares_only_like_with_like(run):
+    page = report_in(run()[0])
+    stamp = Stamp(NAMES[0], 3, "0123456789" * 4, "2026-05-06T07:08:09+02:00", ap=0.25, previous=2, previous_ap=0.2)
+    named = Page(stamped(page, stamp))
+    assert all(
+        text in named.text for text in (f"{NAMES[0]} version 3", "01234567, 2026-05-06 07:08", "+5.0 from AP 20")
+    )
+    assert (named.tags.count("script"), named.tags.count("h1")) == (1, 1)
+    assert "+5.0 from" not in Page(stamped(page, replace(stamp, comparable=False))).text
+    assert "Against version" not in stamped(page, replace(stamp, previous=None))
+    assert stamped("<h1>A page with no slot</h1>", stamp) == "<h1>A page with no slot</h1>"
 
 
 def test_the_same_input_gives_the_same_bytes(run):
@@ -98,15 +96,15 @@ def test_the_same_input_gives_the_same_bytes(run):
 def test_with_no_val_nothing_is_scored_and_the_pseudo_labels_still_show(run):
     out, metrics = run(val=Dataset())
     assert {value for key, value in metrics.items() if "AP" in key} == {None}
-    assert CAPTION in Page(out / "report.html").text
+    assert CAPTION in Page(report_in(out)).text
 
 
 @pytest.mark.parametrize("helped", [False, True])
 def test_a_result_says_what_help_it_had(run, helped):
     examples = Dataset((BOXED,), (Category(NAMES[2]),)) if helped else Dataset()
     out, metrics = run({"proposals.pretrained": "a/detector" if helped else None}, examples=examples)
-    text = Page(out / "report.html").text
-    assert metrics["assisted"] == metrics["few_shot"] == ("assisted" in text) == ("few-shot" in text) == helped
+    text = Page(report_in(out)).text
+    assert metrics["assisted"] == metrics["few_shot"] == ("Assisted" in text) == ("Few-shot" in text) == helped
 
 
 def test_an_unknown_novel_class_is_refused(run):

@@ -1,39 +1,40 @@
-"""Which classes to label next, and how."""
+"""Which classes are worst, and the cheapest next step for each. The steps are rules of thumb."""
 
 from collections.abc import Sequence
 from typing import Literal
 
 from owd_core.evaluation.classes import ClassRow
 
-Step = Literal["correct", "examples", "train", "inspect"]
+Step = Literal["keep", "correct", "examples", "train", "inspect"]
 
 ENOUGH_TO_JUDGE = 5  # boxes in `val`; with fewer, one photo can decide a class's score
-GOOD_AP50 = 0.9
+GOOD_AP = 0.75
+LEARNED_AP50 = 0.3  # a class below this learned so little from its pseudo-labels that most may be wrong
 FEW_BOXES, MANY_BOXES = 10, 300
+WORST = 5
 
 
-def need(row: ClassRow) -> float:
-    """A rule of thumb: what is left to gain, times the fall in returns as boxes accumulate."""
-    return float((1 - (row.AP50 or 0)) / (FEW_BOXES + row.training_boxes + row.examples) ** 0.25)
+def worst_first(rows: Sequence[ClassRow]) -> list[ClassRow]:
+    """By AP: the classes that `val` can judge, then those it has seen at all. The rest follow, fewest boxes first."""
+
+    def rank(row: ClassRow) -> tuple[float, ...]:
+        boxes = row.training_boxes + row.examples
+        return row.val_boxes < ENOUGH_TO_JUDGE, row.AP is None, row.AP or 0, -row.val_boxes, boxes, -row.pseudo_labels
+
+    return sorted(rows, key=rank)
 
 
-def by_need(rows: Sequence[ClassRow]) -> list[ClassRow]:
-    """Classes that `val` can judge come first, then those it has seen at all, then the rest."""
-    return sorted(
-        rows, key=lambda row: (row.val_boxes < ENOUGH_TO_JUDGE, row.AP50 is None, -need(row), -row.pseudo_labels)
-    )
+def worst(rows: Sequence[ClassRow]) -> list[ClassRow]:
+    """Where `val` scores anything, a class that it has no box of is not among the worst: no gain would show."""
+    candidates = [row for row in rows if row.AP is not None] or rows
+    return [row for row in worst_first(candidates) if next_step(row) != "keep"][:WORST]
 
 
 def next_step(row: ClassRow) -> Step:
+    if (row.AP or 0) >= GOOD_AP:
+        return "keep"
     if row.training_boxes >= MANY_BOXES:
         return "inspect"
-    if row.pseudo_labels >= max(FEW_BOXES, row.training_boxes):
+    if row.pseudo_labels >= max(FEW_BOXES, row.training_boxes) and (row.AP50 or 0) >= LEARNED_AP50:
         return "correct"
     return "examples" if row.training_boxes + row.examples < FEW_BOXES else "train"
-
-
-def label_next(rows: Sequence[ClassRow], count: int = 5) -> list[tuple[ClassRow, Step]]:
-    """Where `val` scores anything, a class that it has no box of is not advised: no gain would show."""
-    scored = [row for row in rows if row.AP50 is not None]
-    weak = [row for row in by_need(scored or rows) if (row.AP50 or 0) < GOOD_AP50]
-    return [(row, next_step(row)) for row in weak[:count]]
