@@ -79,6 +79,7 @@ def test_the_worst_classes_are_those_of_lowest_ap_that_val_can_judge():
         ("mined well", "correct"),
         ("one val box", "examples"),
     ]
+    assert [row.name for row in rows if advice.doubtful(row)] == ["mined wrongly"]
 
 
 def test_small_numbers_keep_their_sign_and_size():

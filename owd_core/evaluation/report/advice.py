@@ -30,11 +30,20 @@ def worst(rows: Sequence[ClassRow]) -> list[ClassRow]:
     return [row for row in worst_first(candidates) if next_step(row) != "keep"][:WORST]
 
 
+def doubtful(row: ClassRow) -> bool:
+    """Whether a class is taught mostly by pseudo-labels, and learned little from them."""
+    return _mostly_mined(row) and row.AP50 is not None and row.AP50 < LEARNED_AP50
+
+
+def _mostly_mined(row: ClassRow) -> bool:
+    return row.pseudo_labels >= max(FEW_BOXES, row.training_boxes)
+
+
 def next_step(row: ClassRow) -> Step:
     if (row.AP or 0) >= GOOD_AP:
         return "keep"
     if row.training_boxes >= MANY_BOXES:
         return "inspect"
-    if row.pseudo_labels >= max(FEW_BOXES, row.training_boxes) and (row.AP50 or 0) >= LEARNED_AP50:
+    if _mostly_mined(row) and (row.AP50 or 0) >= LEARNED_AP50:
         return "correct"
     return "examples" if row.training_boxes + row.examples < FEW_BOXES else "train"

@@ -51,6 +51,7 @@ def render(report: Report, workspace: Path, datasets: Mapping[str, Dataset]) -> 
         "place": {row.name: f"class-{number}" for number, row in enumerate(ranked)},
         "worst": worst,
         "next_step": advice.next_step,
+        "doubtful": advice.doubtful,
         "enough": advice.ENOUGH_TO_JUDGE,
         "everything": everything,
         "shown": within_budget(everything),

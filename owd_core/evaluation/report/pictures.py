@@ -16,7 +16,7 @@ from owd_core.evaluation.report.mistakes import Box
 
 CROP, WHOLE, HEAT = 224, 400, 200  # most pixels on the longer side
 MARGIN, SMALLEST_CROP = 1.6, 48  # a crop's side: as a multiple of its boxes', and in pixels of the photo
-QUALITY = 50
+QUALITY, SMALL_QUALITY = 50, 90  # a small crop is shown enlarged, and so would its artefacts be
 HOT = (255, 0, 200)
 DRAWN_PHOTOS, DRAWN_SIDE = 8, 1280
 
@@ -73,5 +73,5 @@ def _fitted(image: Image.Image, side: int) -> Image.Image:
 
 def _uri(image: Image.Image) -> str:
     stream = io.BytesIO()
-    image.save(stream, "WEBP", quality=QUALITY, method=2)
+    image.save(stream, "WEBP", quality=QUALITY if max(image.size) > CROP / 2 else SMALL_QUALITY, method=2)
     return "data:image/webp;base64," + base64.b64encode(stream.getvalue()).decode()
