@@ -1,11 +1,30 @@
-"""Boxes as NumPy arrays of `xyxy`: turning them upright, and comparing them."""
+"""The geometry of `xyxy` boxes that needs no torch: bounds, rotations and IoU."""
 
+import math
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.floating[Any]]
+Corners = tuple[float, float, float, float]
+
+
+def bounds(points: Iterable[Sequence[float]]) -> Corners:
+    xs, ys = zip(*points, strict=True)
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def rotated(box: Corners, degrees: float) -> Corners:
+    """The bounds of a box that is turned about its centre. An angle that is not a number is none."""
+    if not degrees or not math.isfinite(degrees):
+        return box
+    left, top, right, bottom = box
+    x, y, across, down = (left + right) / 2, (top + bottom) / 2, (right - left) / 2, (bottom - top) / 2
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    across, down = across * cos + down * sin, across * sin + down * cos
+    return x - across, y - down, x + across, y + down
 
 
 def turn_upright(boxes: Array, orientation: int, width: int, height: int) -> Array:

@@ -50,11 +50,10 @@ def fully_boxed(listing: Listing, role: Role, boxed: frozenset[str]) -> Callable
     shared = cache(listed.intersection)  # also makes equal sets one object
 
     def classes_of(entry: Entry) -> frozenset[str]:
-        if role not in ("train", "val"):
+        if role not in ("train", "val") or None in entry.lost:
             return frozenset()
         stated = record_in(entry.path.parent).get(entry.path.name, entry.exhaustive)
-        if stated is not None:
-            return shared(stated)
-        return listed if role == "val" else boxed
+        classes = shared(stated) if stated is not None else listed if role == "val" else boxed
+        return shared(classes - entry.lost) if entry.lost else classes
 
     return classes_of

@@ -7,6 +7,7 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import pi_heif  # type: ignore[import-untyped]
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from owd_core.data.folders import find_files
@@ -15,12 +16,20 @@ from owd_core.errors import OwdError
 
 MAX_PIXELS = 170_000_000
 MAX_IMAGE_BYTES = 1 << 30
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")
-SUFFIXES = frozenset({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"})
-UNSUPPORTED_SUFFIXES = frozenset({".heic", ".heif", ".jxl", ".dng"})  # listed, so that they get reported
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF", "JPEG2000", "PPM")
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif", ".avif"}
+    | {".heic", ".heif", ".hif", ".jp2", ".j2k", ".ppm", ".pgm", ".pbm", ".pnm"}
+)
+UNSUPPORTED_SUFFIXES = frozenset(  # listed, so that they get reported
+    {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2", ".raw", ".exr", ".hdr", ".pfm"}
+    | {".dcm", ".psd", ".svg", ".tga", ".pcx", ".dds", ".qoi", ".sgi", ".fits"}
+)
 SENSOR_DEPTHS = (8, 10, 12, 16)
 
 ImageLike = str | os.PathLike[str] | bytes | Image.Image
+
+pi_heif.register_heif_opener()
 
 
 class UnreadableImage(OwdError):
@@ -66,9 +75,9 @@ def decode(source: bytes | Image.Image, name: str) -> tuple[Image.Image, int]:
     except Image.DecompressionBombError as error:
         raise UnreadableImage(name, too_large) from error
     except UnidentifiedImageError as error:
-        reason = f"the file is not a {', '.join(FORMATS[:-1])} or {FORMATS[-1]} image"
+        reason = "the file is not a picture of a type that is read; convert it to JPEG or PNG"
         raise UnreadableImage(name, reason if source else "the file is empty") from error
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError, struct.error) as error:
+    except (OSError, SyntaxError, ValueError, TypeError, EOFError, RuntimeError, struct.error) as error:
         raise UnreadableImage(name, "the file is cut short or damaged") from error
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from owd_core.data.compounds import COORDINATOR_REACH, names_another_thing
 from owd_core.data.records import Category
 from owd_core.data.vocabulary import phrase
 
@@ -44,7 +45,10 @@ def _words(text: str) -> tuple[str, ...]:
 
 
 class Mentions:
-    """Whole words only, longest match first: "hot dog" names no dog, and "carpet" no car."""
+    """Whole words only, longest match first: "hot dog" names no dog, and "carpet" no car.
+
+    Nor does a name count within a longer one that is not a class, such as "car wheel".
+    """
 
     def __init__(self, categories: Sequence[Category]) -> None:
         self._labels: dict[tuple[str, ...], int] = {}
@@ -62,6 +66,7 @@ class Mentions:
             for words, labels in claims.items():
                 # "bat" could be either of two classes: it names neither, rather than the wrong one.
                 self._labels.setdefault(words, labels.pop() if len(labels) == 1 else -1)
+        self._plurals = {form for _, words in (*names, *others) for word in words[-1:] for form in plurals(word)}
         self._longest = max(map(len, self._labels), default=1)
 
     @staticmethod
@@ -84,8 +89,24 @@ class Mentions:
             ends = range(min(len(words), start + self._longest), start, -1)
             end = next((end for end in ends if tuple(words[start:end]) in self._labels), start + 1)
             label = self._labels.get(tuple(words[start:end]), -1)
+            if label >= 0 and self._in_longer_name(caption, matches, words, start, end):
+                label = -1
             if words[start][0].isalnum():
                 span = matches[start].start(), matches[end - 1].end()
                 tokens.append(Token(" ".join(words[start:end]), span, label if label >= 0 else None))
             start = end
         return tokens
+
+    def _in_longer_name(
+        self, caption: str, matches: Sequence[re.Match[str]], words: Sequence[str], start: int, end: int
+    ) -> bool:
+        def adjoins(index: int) -> bool:
+            gap = caption[matches[index - 1].end() : matches[index].start()]
+            return words[index - 1].isalnum() and words[index].isalnum() and gap in (" ", "-", "_")
+
+        first = start
+        while first > max(0, start - COORDINATOR_REACH) and adjoins(first):
+            first -= 1
+        plural = words[end - 1] in self._plurals  # which does not modify what follows: "dogs play"
+        last = end + (end < len(words) and not plural and adjoins(end))
+        return names_another_thing(words[first:last], start - first, end - first)

@@ -11,22 +11,29 @@ from pathlib import Path
 from typing import Any, get_args
 
 from owd_core.data import formats
-from owd_core.data.checks import size_fault, to_sample
+from owd_core.data.archives import unpacked
+from owd_core.data.checks import size_fault, source_fault, to_samples
 from owd_core.data.folders import walk
+from owd_core.data.formats.captions import SIDECAR_SUFFIXES, TABLE_SUFFIXES
 from owd_core.data.fully_boxed import fully_boxed
-from owd_core.data.images import SUFFIXES, UnreadableImage
+from owd_core.data.images import SUFFIXES, UNSUPPORTED_SUFFIXES, UnreadableImage
 from owd_core.data.joining import pool
+from owd_core.data.left_out import LeftOut
 from owd_core.data.listing import Entry, Listing
 from owd_core.data.parquet import VERSION, check_version
 from owd_core.data.records import Dataset, Role, Sample
 from owd_core.data.shards import INDEX_FILE, Packer, Picture, inspect, read_index
 from owd_core.data.summary import Summary
-from owd_core.data.tables import write_dataset
+from owd_core.data.tables import read_categories, write_dataset
 from owd_core.data.text import printable, read_json
+from owd_core.data.vocabulary import respellings, respelt
 from owd_core.errors import OwdError
 from owd_core.progress import Progress
 
-WATCHED = (*SUFFIXES, ".txt", ".xml", ".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
+WATCHED = (
+    *(*SUFFIXES, *UNSUPPORTED_SUFFIXES, *TABLE_SUFFIXES, *SIDECAR_SUFFIXES),
+    *(".xml", ".yaml", ".yml", ".data", ".names", ".labels", ".tar"),
+)
 
 
 @dataclass(frozen=True)
@@ -71,7 +78,7 @@ def snapshots(workspace: Path, role: str) -> dict[Path, SnapshotInfo]:
 def fingerprint(source: Source) -> str:
     """A digest that changes when one of the source's files does. It reads names, sizes and times only."""
     _require(source)
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(str(VERSION).encode())  # so that sources are read again by newer readers
     for place in formats.places(source.role, source.path, source.images, source.split):
         watched = (
             f"{parent}/{name}" for parent, names in walk(place) for name in names if name.lower().endswith(WATCHED)
@@ -89,14 +96,15 @@ def snapshot(source: Source, workspace: Path, progress: Progress | None = None) 
     if source.path.resolve() == workspace.resolve():
         raise OwdError(f"{source.path} is the workspace itself. Put the data in a folder of its own.")
     (workspace / ".owd").mkdir(parents=True, exist_ok=True)
-    listing = formats.read_listing(source.role, source.path, source.images, source.split)
     folder = workspace / "data" / source.role / source.key
     others = snapshots(workspace, source.role)
     order = others[folder].order if folder in others else max((m.order for m in others.values()), default=0) + 1
     with tempfile.TemporaryDirectory(dir=workspace / ".owd", prefix="add-") as scratch:
         temporary = Path(scratch) / "new"
         temporary.mkdir()
+        listing = _read(source, Path(scratch) / "unpacked")
         dataset, unreadable = _copy(source, listing, workspace, Packer(temporary, folder), progress or Progress())
+        dataset = _in_known_spelling(dataset, workspace, folder, listing.left_out)
         summary = Summary.of(dataset, listing.left_out)
         _refuse_if_useless(source, listing, summary)
         info = SnapshotInfo(VERSION, printable(source.path.name), order, len(listing.entries), unreadable)
@@ -117,6 +125,23 @@ def _require(source: Source) -> None:
         raise OwdError(f"{source.images} is not a folder. Give --images the folder that holds the images.")
 
 
+def _read(source: Source, scratch: Path) -> Listing:
+    scratch.mkdir()
+    path = unpacked(source.path, scratch)
+    try:
+        return formats.read_listing(source.role, path, source.images, source.split, scratch)
+    except OwdError as error:  # name the archive, as the folder that it was unpacked to is about to go
+        raise OwdError(str(error).replace(str(path), str(source.path))) from error
+
+
+def _in_known_spelling(dataset: Dataset, workspace: Path, own: Path, left_out: LeftOut) -> Dataset:
+    """The dataset with its classes spelt as the workspace's other sources spell them."""
+    others = [folder for role in get_args(Role) for folder in snapshots(workspace, role) if folder != own]
+    spellings = respellings(dataset.categories, map(read_categories, others))
+    left_out.note("class joined to another spelling", *(f"{old} is {new}" for old, new in spellings.items()))
+    return respelt(dataset, spellings) if spellings else dataset
+
+
 def _copy(source: Source, listing: Listing, workspace: Path, packer: Packer, progress: Progress) -> tuple[Dataset, int]:
     """Pack the usable images. Gives their samples, and the number of images that could not be used."""
     known = {
@@ -127,7 +152,7 @@ def _copy(source: Source, listing: Listing, workspace: Path, packer: Packer, pro
     left_out = listing.left_out
     results = inspect([entry.path for entry in listing.entries], known)
     stored: dict[str, Picture] = {}
-    usable: list[tuple[Entry, Sample]] = []
+    usable: list[tuple[Entry, Picture]] = []
     for entry, result in zip(progress.track("read", listing.entries), results, strict=True):
         if isinstance(result, UnreadableImage):
             left_out.add(f"unreadable image: {result.reason}", entry.name)
@@ -138,12 +163,15 @@ def _copy(source: Source, listing: Listing, workspace: Path, packer: Packer, pro
             if picture.sha not in stored:
                 stored[picture.sha] = picture
                 packer.add(picture, data)
-            usable.append((entry, to_sample(entry, picture, listing.normalised, left_out)))
-    places = packer.finish()
-    boxed = frozenset(label for _, sample in usable for label in sample.labels)
+            usable.append((entry, picture))
+    if fault := source_fault(usable):
+        raise OwdError(f"{source.path} {fault}")
+    places, checked = packer.finish(), to_samples(usable, left_out)
+    left_out.note("photo that lost labels, so is not taught as background", *(e.name for e, _ in usable if e.lost))
+    boxed = frozenset(label for sample in checked for label in sample.labels)
     classes_of = fully_boxed(listing, source.role, boxed)
     samples: dict[str, Sample] = {}
-    for entry, sample in usable:
+    for (entry, _), sample in zip(usable, checked, strict=True):
         shard, offset, length = places[stored[sample.photo.sha]]
         photo = replace(sample.photo, file=f"data/{source.role}/{source.key}/{shard}", offset=offset, length=length)
         sample = replace(sample, photo=photo, exhaustive=classes_of(entry))
@@ -160,19 +188,17 @@ def _refuse_if_useless(source: Source, listing: Listing, summary: Summary) -> No
     elif not listing.entries:
         fault = "lists no images. Check the path."
     elif not summary.images:
-        expected = listing.entries[0].path
-        fault = f"has no usable image, such as {expected}. If they are elsewhere, pass --images."
+        first = listing.entries[0]
+        missing = f"such as {first.path}. If they are elsewhere, pass --images."
+        unreadable = (
+            "as those embedded in it cannot be read." if source.path.suffix == ".parquet" else "as listed below."
+        )
+        fault = f"has no usable image, {unreadable if first.path.is_file() else missing}"
     elif source.role == "captions" and not summary.captions:
         fault = "holds no captions. Add boxes as `train`, and bare images as `images`."
     elif not summary.boxes and summary.left_out.reasons and source.role in formats.BOXED_ROLES:
         fault = "has no usable box. Correct what is listed below."
-    elif summary.boxes and not listing.normalised and _all_within_one_pixel(listing):
-        fault = "has every box within the first pixel. Write boxes in pixels, not as shares of the image."
     else:
         fault = None
     if fault:
         raise OwdError("\n  ".join([f"{source.path} {fault}", *summary.left_out.lines()]))
-
-
-def _all_within_one_pixel(listing: Listing) -> bool:
-    return all(max(box.xyxy) <= 1.01 for entry in listing.entries for box in entry.boxes)

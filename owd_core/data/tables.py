@@ -1,13 +1,15 @@
 """The records that pass between stages, on disk."""
 
 import json
+from base64 import b64decode, b64encode
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from owd_core.data.parquet import FLOATS, STRINGS, read_rows, write_rows
+from owd_core.data.duplicates import SIDE, Thumbnail
+from owd_core.data.parquet import FLOATS, STRINGS, VERSION, check_version, read_rows, write_rows
 from owd_core.data.records import Category, Dataset, Detections, Photo, PseudoLabel, Sample, Scene
 
 CATEGORIES = {"name": pa.string(), "synonyms": STRINGS, "id": pa.int64(), "frequency": pa.string()}
@@ -122,9 +124,18 @@ def read_scenes(file: Path) -> dict[str, Scene]:
     return {sha: Scene(*fields) for sha, *fields in read_rows(file, SCENES)}
 
 
-def write_hashes(file: Path, hashes: Iterable[str]) -> None:
-    file.write_bytes("".join(f"{sha}\n" for sha in sorted(hashes)).encode())
+def write_hashes(file: Path, thumbnails: Mapping[str, Thumbnail]) -> None:
+    """A line per photo, with all that is needed to know it and its copies: no name, box or class."""
+    lines = (
+        f"{sha} {side} {b64encode(pixels.tobytes()).decode()}\n" for sha, (pixels, side) in sorted(thumbnails.items())
+    )
+    file.write_bytes("".join([f"version {VERSION}\n", *lines]).encode())
 
 
-def read_hashes(file: Path) -> frozenset[str]:
-    return frozenset(file.read_text(encoding="utf-8").split())
+def read_hashes(file: Path) -> dict[str, Thumbnail]:
+    (_, version), *rows = map(str.split, file.read_text(encoding="ascii").splitlines())
+    check_version(file, int(version))
+    return {
+        sha: Thumbnail(np.frombuffer(b64decode(pixels), np.uint8).reshape(SIDE, SIDE, 3), int(side))
+        for sha, side, pixels in rows
+    }

@@ -1,20 +1,17 @@
-"""Class names: reading lists of them, joining them, and numbering them for the outside."""
+"""Class names: checking them, joining them, and numbering them for the outside."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-from owd_core.data.records import Category
-from owd_core.data.text import read_json, read_table, read_text, read_yaml, tidy
+from owd_core.data.records import Category, Dataset
+from owd_core.data.text import tidy
 from owd_core.errors import OwdError
 
 MAX_CLASSES = 25_000
 MAX_NAME_LENGTH = 200
-NAME_COLUMNS = ("name", "class", "classname", "label", "category", "categoryname")
-SYNONYM_COLUMNS = ("synonyms", "synonym", "aliases", "alias")
-SEPARATOR = re.compile(r"[,;|\t](?![^()]*\))")  # not within brackets: "bat (flying, nocturnal)"
 
 
 def merge(*vocabularies: Iterable[Category]) -> tuple[Category, ...]:
@@ -65,52 +62,28 @@ def checked(categories: Sequence[Category], file: Path) -> list[Category]:
     ]
 
 
-def read_names(file: Path) -> tuple[Category, ...]:
-    """Lines of `name` or `name: synonym, synonym`; or the same as a table, JSON or YAML."""
-    suffix = file.suffix.lower()
-    if suffix in (".json", ".yaml", ".yml"):
-        categories = _from_tree(read_json(file, object) if suffix == ".json" else read_yaml(file), file)
-    elif suffix in (".csv", ".tsv"):
-        categories = [_from_row(row, f"{file}, line {line},") for line, row in read_table(file, NAME_COLUMNS)]
-    else:
-        lines = (line.strip() for line in read_text(file).split("\n"))
-        categories = [_from_line(line) for line in lines if line and not line.startswith("# ")]
-    return merge(checked(categories, file))
+def spelling_key(name: str) -> str:
+    """What `Hard_Hat`, `hard-hat` and `hard hat` have in common."""
+    return re.sub(r"(?<=\w)[\s_-]+(?=[\w(])", " ", tidy(name)).casefold()
 
 
-def _from_line(line: str) -> Category:
-    name, *rest = re.split(r":(?:\s|$)", line, maxsplit=1)
-    if not rest:
-        name, *rest = SEPARATOR.split(line, maxsplit=1)
-    return Category(name, tuple(SEPARATOR.split(rest[0])) if rest else ())
+def respellings(categories: Sequence[Category], earlier: Iterable[Sequence[Category]]) -> dict[str, str]:
+    """The names that an earlier source spells another way, with its spelling. A source that lists both means two."""
+    first: dict[str, str] = {}
+    distinct: set[str] = set()
+    for vocabulary in (*earlier, categories):
+        counts = Counter(spelling_key(category.name) for category in vocabulary)
+        distinct.update(category.name for category in vocabulary if counts[spelling_key(category.name)] > 1)
+        for category in vocabulary:
+            first.setdefault(spelling_key(category.name), category.name)
+    names = {category.name: first[spelling_key(category.name)] for category in categories}
+    return {name: spelling for name, spelling in names.items() if name != spelling and name not in distinct}
 
 
-def _from_row(row: list[tuple[str, str]], where: str) -> Category:
-    name = next((cell for title in NAME_COLUMNS for key, cell in row if key == title), "")
-    if not name:
-        raise OwdError(f"{where} has no class name. Give it one, or delete the row.")
-    return Category(name, tuple(w for key, cell in row if key in SYNONYM_COLUMNS for w in SEPARATOR.split(cell)))
+def respelt(dataset: Dataset, spellings: Mapping[str, str]) -> Dataset:
+    def spell(name: str) -> str:
+        return spellings.get(name, name)
 
-
-def _from_tree(tree: Any, file: Path) -> list[Category]:
-    """A list of names or of COCO categories, a map from name to synonyms, or one from number to name."""
-    if isinstance(tree, dict):
-        tree = tree.get("categories", tree.get("names", tree))
-    if isinstance(tree, dict):
-        numbered = all(key.isdecimal() and isinstance(value, str) for key, value in tree.items())
-        tree = [
-            {"name": value, "id": key} if numbered else {"name": key, "synonyms": value} for key, value in tree.items()
-        ]
-    categories = []
-    for item in tree if isinstance(tree, list) else [None]:
-        fields = item if isinstance(item, dict) else {"name": item}
-        name, synonyms, number = fields.get("name"), fields.get("synonyms") or [], str(fields.get("id"))
-        words = SEPARATOR.split(synonyms) if isinstance(synonyms, str) else synonyms
-        if not (isinstance(name, str) and isinstance(words, list) and all(isinstance(w, str) for w in words)):
-            raise OwdError(
-                f"{file} holds {str(item or tree)[:60]!r} where a class was expected. "
-                "Write a list of names, or a map from each name to a list of its synonyms."
-            )
-        frequency = fields.get("frequency") if fields.get("frequency") in ("r", "c", "f") else None
-        categories.append(Category(name, tuple(words), int(number) if number.isdecimal() else None, frequency))
-    return categories
+    sets = {names: frozenset(map(spell, names)) for names in {sample.exhaustive for sample in dataset.samples}}
+    samples = (replace(s, labels=tuple(map(spell, s.labels)), exhaustive=sets[s.exhaustive]) for s in dataset.samples)
+    return Dataset(tuple(samples), merge(replace(each, name=spell(each.name)) for each in dataset.categories))

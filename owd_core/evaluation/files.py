@@ -11,15 +11,19 @@ from unicodedata import normalize
 import msgspec
 import numpy as np
 
-from owd_core.data.formats.coco import CocoCategory, CocoImage, Id
+from owd_core.data.boxes import rotated
+from owd_core.data.conventions import convention_fault
+from owd_core.data.formats.coco import CocoCategory, CocoImage, Id, rotation_of
 from owd_core.data.records import Category
 from owd_core.data.text import read_json, tidy
+from owd_core.data.vocabulary import respellings
 from owd_core.errors import OwdError
 from owd_core.evaluation.columns import UNKNOWN, GroundTruth, Indices, Predictions, Reals, id_order
 from owd_core.evaluation.groups import KEY_ENDINGS, frequency_groups
 from owd_core.evaluation.protocols import RECALL_CAPS, Metrics, Protocol, class_scores
 
 ImageId = Id | float  # results lists made from arrays have ids such as 7.0
+SHIFT_EVIDENCE = 2  # how many times more true boxes shifted ids must meet
 log = logging.getLogger(__name__)
 
 
@@ -31,7 +35,9 @@ class CocoBox(msgspec.Struct, gc=False):
     bbox: tuple[float, float, float, float]
     score: float = 1.0  # so that truth can be scored as predictions
     area: float | None = None
-    iscrowd: bool | None = False
+    iscrowd: bool | float | None = False
+    file_name: str | None = None  # Ultralytics writes it, beside an id of its own making
+    attributes: Any = None
 
 
 class Document(msgspec.Struct):
@@ -71,12 +77,16 @@ def _path(image: CocoImage) -> tuple[str, ...]:
 
 def _truth(document: Document, file: Path) -> GroundTruth:
     images, labels = _numbered(document.images, file), _labels(document, file)
+    as_text = {str(number): index for number, index in images.items()}  # as `owd add` joins them
+    for unlisted in {box.image_id for box in document.annotations} - images.keys():
+        if str(unlisted) in as_text:
+            images[unlisted] = as_text[str(unlisted)]
     boxes = [box for box in document.annotations if box.image_id in images and str(box.category_id) in labels]
     if strays := len(document.annotations) - len(boxes):
         log.warning("%s: %d boxes are of images or categories that it does not list, and are left out.", file, strays)
     image = np.array([images[box.image_id] for box in boxes], np.int64)
     label = np.array([labels[str(box.category_id)] for box in boxes], np.int64)
-    exhaustive = np.zeros((len(images), len(labels)), bool)
+    exhaustive = np.zeros((len(document.images), len(labels)), bool)
     exhaustive[image, label] = True
     for row, entry in zip(exhaustive, document.images, strict=True):
         known = entry.exhaustive(np.flatnonzero(row).tolist(), labels)
@@ -88,7 +98,7 @@ def _truth(document: Document, file: Path) -> GroundTruth:
         exhaustive=exhaustive,
         image=image,
         label=label,
-        xywh=_columns(boxes, file)[0],
+        xywh=_columns(boxes, image, document, file)[0],
         area=np.array([box.bbox[2] * box.bbox[3] if box.area is None else box.area for box in boxes], float),
         crowd=np.array([bool(box.iscrowd) for box in boxes], bool),
     )
@@ -103,6 +113,10 @@ def _predictions(file: Path, truth: Document, truth_file: Path) -> Predictions:
         boxes, lister = content.annotations, file
         images, labels = _join_images(content.images, truth.images, file), _join_classes(content, truth)
     image = np.array([images.get(box.image_id, UNKNOWN) for box in boxes], np.int64)
+    if isinstance(content, list) and all(box.file_name for box in boxes) and all(map(_path, truth.images)):
+        names = dict.fromkeys(box.file_name or "" for box in boxes)
+        by_name = _join_images([CocoImage(name, name) for name in names], truth.images, file)
+        image = np.array([by_name[box.file_name or ""] for box in boxes], np.int64)
     numbers = [box.category_id for box in boxes]
     in_use = {number: labels.get(str(number), UNKNOWN) for number in set(numbers)}
     label = np.fromiter(map(in_use.__getitem__, numbers), np.int64, len(numbers))
@@ -111,8 +125,23 @@ def _predictions(file: Path, truth: Document, truth_file: Path) -> Predictions:
             f"{file} has detections for image ids that {lister} does not list: {_some(strays)}. "
             'Use that file\'s own ids; 7 and "7" are different ones.'
         )
+    if isinstance(content, list) and UNKNOWN in label:
+        _refuse_shifted_ids(boxes, image, truth, file)
     _check_classes(boxes, label, content, file, truth_file)
-    return Predictions(image, label, *_columns(boxes, file))
+    return Predictions(image, label, *_columns(boxes, image, truth, file))
+
+
+def _refuse_shifted_ids(boxes: list[CocoBox], image: Indices, truth: Document, file: Path) -> None:
+    """One tool counts classes from 0 and another from 1: then ids one up or down meet far more true boxes."""
+    boxed = {(str(box.image_id), str(box.category_id)) for box in truth.annotations}
+    found = {(index, box.category_id) for index, box in zip(image.tolist(), boxes, strict=True)}
+    numbered = [(str(truth.images[index].id), int(number)) for index, number in found if str(number).isdecimal()]
+    met = {shift: sum((name, str(number + shift)) in boxed for name, number in numbered) for shift in (-1, 0, 1)}
+    listed = {str(category.id) for category in truth.categories}
+    for shift, remedy in (-1, "Subtract 1 from"), (1, "Add 1 to"):
+        fits = all(str(number + shift) in listed for number in {number for _, number in numbered})
+        if fits and met[shift] > SHIFT_EVIDENCE * met[0]:
+            raise OwdError(f"{file} has category ids that look shifted by one from the truth's. {remedy} each.")
 
 
 def _check_classes(boxes: list[CocoBox], label: Indices, content: object, file: Path, truth_file: Path) -> None:
@@ -161,6 +190,8 @@ def _join_images(images: list[CocoImage], truth: list[CocoImage], file: Path) ->
 
 def _join_classes(predictions: Document, truth: Document) -> dict[str, int]:
     by_name = {tidy(str(each.name)): index for index, each in enumerate(truth.categories)}
+    ours, theirs = ([Category(tidy(str(each.name))) for each in side.categories] for side in (predictions, truth))
+    by_name |= {name: by_name[spelling] for name, spelling in respellings(ours, [theirs]).items()}
     same = {(each.id, each.name): index for index, each in enumerate(truth.categories)}
     return {
         str(each.id): same.get((each.id, each.name), by_name.get(tidy(str(each.name)), UNKNOWN))
@@ -180,7 +211,8 @@ def _numbered(entries: Sequence[CocoImage | CocoCategory], file: Path) -> dict[I
     return numbers
 
 
-def _columns(boxes: list[CocoBox], file: Path) -> tuple[Reals, Reals]:
+def _columns(boxes: list[CocoBox], image: Indices, truth: Document, file: Path) -> tuple[Reals, Reals]:
+    """The boxes and their scores, through the checks of `owd add`."""
     xywh = np.fromiter(chain.from_iterable([box.bbox for box in boxes]), float, 4 * len(boxes)).reshape(-1, 4)
     scores = np.array([box.score for box in boxes], float)
     if (faulty := ~(np.isfinite(xywh).all(axis=1) & np.isfinite(scores))).any():
@@ -189,6 +221,14 @@ def _columns(boxes: list[CocoBox], file: Path) -> tuple[Reals, Reals]:
             f"{file} has {faulty.sum():,} boxes with a number that is not finite, first {list(box.bbox)} "
             f"with score {box.score} in image {box.image_id!r}. Remove them."
         )
+    sizes = np.array([(each.width or np.nan, each.height or np.nan) for each in truth.images]).reshape(-1, 2)
+    corners = np.c_[xywh[:, :2], xywh[:, :2] + xywh[:, 2:]]
+    if fault := convention_fault(corners, sizes[image], normalised=False):
+        raise OwdError(f"{file} {fault}")
+    for row, box in enumerate(boxes):
+        if box.attributes and (degrees := rotation_of(box.attributes)):
+            left, top, right, bottom = rotated(tuple(corners[row]), degrees)
+            xywh[row] = left, top, right - left, bottom - top
     return xywh, scores
 
 

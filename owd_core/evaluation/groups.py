@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from owd_core.data.names import read_names
 from owd_core.data.records import Category, Dataset
 from owd_core.data.text import tidy
-from owd_core.data.vocabulary import read_names
+from owd_core.data.vocabulary import spelling_key
 from owd_core.errors import OwdError
 from owd_core.evaluation.columns import Flags
 
@@ -25,14 +26,12 @@ def novel_names(novel: Sequence[str] | str | None, folder: Path = Path()) -> tup
         return None if novel is None else tuple(map(tidy, novel))
     if not os.path.isfile(folder / novel):  # noqa: PTH113 - Path.is_file raises on a long list of names
         return tuple(filter(None, map(tidy, novel.split(","))))
-    categories = read_names(folder / novel)
-    if len(categories) == 1:  # a single line of "a, b, c" is three classes here, not one with two synonyms
-        return categories[0].name, *categories[0].synonyms
-    return tuple(category.name for category in categories)
+    return tuple(category.name for category in read_names(folder / novel))
 
 
 def check_novel(novel: Collection[str], known: Collection[str]) -> None:
-    if unknown := [name for name in novel if name not in known]:
+    keys = set(map(spelling_key, known))
+    if unknown := [name for name in novel if spelling_key(name) not in keys]:
         nearest = difflib.get_close_matches(unknown[0], known, n=1)
         raise OwdError(
             f"params.yaml: evaluate.novel has {', '.join(map(repr, unknown[:10]))}, which is neither a class "
@@ -62,7 +61,9 @@ def class_groups(
         images = Counter(name for sample in training.samples for name in set(sample.labels))
         if novel is None:
             novel = {category.name for category in categories if not images[category.name]}
-    is_novel = np.array([category.name in (novel or ()) for category in categories], bool)
+    names = [category.name for category in categories]
+    respelt = set(map(spelling_key, set(novel or ()).difference(names)))
+    is_novel = np.array([name in (novel or ()) or spelling_key(name) in respelt for name in names], bool)
     return {
         "all": np.ones(len(categories), bool),
         **frequency_groups(categories, images),

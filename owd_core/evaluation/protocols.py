@@ -1,5 +1,7 @@
 """The three protocols: which detections each one judges, and its numbers for every class."""
 
+import heapq
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, Literal, Self
@@ -7,6 +9,7 @@ from typing import Any, Literal, Self
 import hotcoco
 import numpy as np
 
+from owd_core.data.records import Detections
 from owd_core.evaluation.columns import UNKNOWN, Flags, GroundTruth, Predictions, Reals, classes_between
 
 Protocol = Literal["coco", "lvis", "lvis-fixed"]
@@ -50,6 +53,24 @@ class ClassScores:
 
     def over(self, members: Flags) -> Metrics:
         return {"AP": mean(self.ap[:, members, 0]), "AP50": mean(self.ap[0, members, 0])}
+
+
+class ClassCutoffs:
+    """Lets detections be made with no limit per image, for `lvis-fixed`, without all of them being stored."""
+
+    def __init__(self, per_class: int = FIXED_PER_CLASS) -> None:
+        self.per_class = per_class
+        self.best: defaultdict[str, list[float]] = defaultdict(list)  # a heap of each class's highest scores
+
+    def keep(self, found: Detections) -> Detections:
+        """Those of one more image's detections that are still among the best of their class. Show an image once."""
+        rows = []
+        for row, (label, score) in enumerate(zip(found.labels, found.scores.tolist(), strict=True)):
+            best = self.best[label]
+            if len(best) < self.per_class or score >= best[0]:
+                (heapq.heappush if len(best) < self.per_class else heapq.heapreplace)(best, score)
+                rows.append(row)
+        return Detections(found.boxes[rows], found.scores[rows], tuple(found.labels[row] for row in rows))
 
 
 def mean(values: Reals) -> float | None:

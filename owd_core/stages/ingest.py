@@ -3,6 +3,7 @@
 from owd_core.data.joining import join
 from owd_core.data.left_out import LeftOut
 from owd_core.data.sources import snapshots
+from owd_core.data.splitting import thumbnails
 from owd_core.data.tables import read_dataset, write_dataset, write_hashes
 from owd_core.errors import OwdError
 from owd_core.stages.context import Context
@@ -13,11 +14,11 @@ def run(context: Context) -> None:
     sources = snapshots(context.root, context.role)
     limit = context.params.ingest.max_bad_share
     left_out = LeftOut()
-    for folder, manifest in sources.items():
+    for folder, info in sources.items():
         dropped = LeftOut.read(folder)
-        if manifest.unreadable > limit * manifest.listed:
+        if info.unreadable > limit * info.listed:
             fault = (
-                f"{manifest.unreadable:,} of the {manifest.listed:,} images of {manifest.name} "
+                f"{info.unreadable:,} of the {info.listed:,} images of {info.name} "
                 f"({context.role}) cannot be used, more than ingest.max_bad_share ({limit:g}). "
                 "Repair them, or raise that share."
             )
@@ -27,6 +28,8 @@ def run(context: Context) -> None:
     write_dataset(context.out, dataset)
     left_out.write(context.out)
     if context.role == "val":
-        write_hashes(context.out / HASHES, (sample.photo.sha for sample in dataset.samples))
+        photos = [sample.photo for sample in dataset.samples]
+        pairs = zip(photos, thumbnails(context.root, photos), strict=True)
+        write_hashes(context.out / HASHES, {photo.sha: thumbnail for photo, thumbnail in pairs})
     for line in left_out.lines():
         context.progress.note(line)

@@ -1,6 +1,7 @@
 import io
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -138,3 +139,20 @@ def test_folders_are_walked_through_links_but_not_into_loops_or_workspaces(desk,
     (desk.files / "a" / "loop").symlink_to(desk.files)
     (desk.files / "b").symlink_to(tmp_path / "elsewhere")
     assert find_images(desk.files) == [desk.files / "a/deep/0.jpg", desk.files / "b/1.png"]
+
+
+def test_a_phone_photo_in_heic_comes_out_upright():
+    """The file is 64x32, red on the left and blue on the right, and marked as needing a quarter turn."""
+    image = read_image(Path(__file__).with_name("turned.heic"))
+    assert image.size == (32, 64)
+    assert [np.argmax(image.getpixel((16, y))) for y in (8, 56)] == [0, 2]
+
+
+def test_a_tool_that_ignores_exif_does_so_for_half_turns_too(desk):
+    for name, orientation in ("quarter.jpg", 6), ("half.jpg", 3):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        Image.open(desk.image(name)).save(desk.files / name, exif=exif)
+    boxes = {name: [("cat", [0, 0, 10, 5])] for name in ("quarter.jpg", "half.jpg")}
+    dataset = desk.add("train", desk.coco("a.json", boxes, width=40, height=30))
+    assert desk.boxes(dataset) == {"quarter.jpg": [("cat", [25, 0, 30, 10])], "half.jpg": [("cat", [30, 25, 40, 30])]}

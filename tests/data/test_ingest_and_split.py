@@ -28,7 +28,7 @@ def held(dataset, share):
 
 def test_a_role_without_sources_is_an_empty_dataset(desk):
     assert desk.ingest("val") == Dataset()
-    assert read_hashes(desk.workspace / "out/ingest/val/hashes.txt") == set()
+    assert read_hashes(desk.workspace / "out/ingest/val/hashes.txt") == {}
 
 
 def test_files_that_number_a_class_differently_are_joined_by_name(desk):

@@ -24,6 +24,11 @@ CATEGORIES = [Category(name) for name in NAMES] + [Category("couch", ("sofa", "d
         ("a cafe\u0301 with a St Bernard", ["café", "St. Bernard"]),
         ("nuts & bolts", ["nuts & bolts"]),
         ("a bat and a bow", ["bow_(weapon)"]),
+        ("a car wheel by the bus stop, and two car drivers", []),
+        ("a corn dog and two prairie dogs", []),
+        ("a police car that stops. Dog", ["car", "dog"]),
+        ("a person and a dog walk while the bus waits", ["person", "dog", "bus"]),
+        ("dogs play by a bus parked outside", ["dog", "bus"]),
         ("a scary cartoon", []),
     ],
 )

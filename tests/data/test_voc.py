@@ -49,8 +49,9 @@ def test_a_flat_folder(desk):
     desk.write("broken.xml", "<annotation>")
     dataset = desk.add("train", desk.files)
     assert desk.boxes(dataset) == {"a.png": BOXED, "renamed.jpg": BOXED, "click.jpg": []}
+    assert desk.field(dataset, "exhaustive")["click.jpg"] == {"nuts & bolts"}
     assert desk.field(dataset, "crowd")["a.png"] == (True,)
     reasons = desk.left_out()
-    assert reasons["image without an XML file"] == ["a.jpg", "bare.jpg"]
+    assert reasons["image without a label file"] == ["a.jpg", "bare.jpg"]
     assert reasons["box of zero size"] == ["click.jpg: nuts & bolts"]
-    assert reasons["XML file that cannot be parsed"][0].startswith("broken.xml")
+    assert reasons["label file that matches no image"] == ["broken.xml"]

@@ -91,7 +91,7 @@ def test_an_unknown_or_ambiguous_image_is_refused_by_name(save, detected, truth,
     ("fault", "message"),
     [
         ({"image_id": "10"}, "does not list: '10'"),
-        ({"category_id": 1}, "does not have: 1, and of no other"),
+        ({"category_id": 5}, "does not have: 5, and of no other"),
         ({"score": float("nan")}, "not finite"),
         ({"bbox": [1, 2, 3]}, "bbox"),
     ],
@@ -119,3 +119,40 @@ def test_a_repeated_image_id_and_an_unknown_protocol_are_refused(save):
         evaluate_files(truth, none)
     with pytest.raises(OwdError, match="'voc'"):
         evaluate_files(truth, none, "voc")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda x, y, w, h: [x / 52, y / 52, w / 52, h / 52], "in pixels"),
+        (lambda x, y, w, h: [x, y, x + w, y + h], "two corners"),
+    ],
+)
+def test_results_in_another_convention_are_refused(save, change, message):
+    truth = truth_of(*({"id": number, "width": 52, "height": 52} for number in range(3)))
+    results = [box | {"bbox": change(*box["bbox"])} for box in truth["annotations"] * 2 if box["image_id"]]
+    with pytest.raises(OwdError, match=message):
+        evaluate_files(save("t.json", truth), save("r.json", results))
+
+
+def test_category_ids_shifted_by_one_are_named(save):
+    truth = named("a.jpg")
+    with pytest.raises(OwdError, match=r"shifted by one.*Subtract 1"):
+        evaluate_files(save("t.json", truth), save("r.json", [truth["annotations"][0] | {"category_id": 1}]))
+
+
+def test_a_file_name_in_the_results_counts_before_their_image_id(save):
+    truth = named("a.jpg", "b.jpg")
+    results = [
+        box | {"image_id": 9, "file_name": name}
+        for box, name in zip(truth["annotations"], ["a.jpg", "b.jpg"], strict=True)
+    ]
+    assert evaluate_files(save("t.json", truth), save("r.json", results))["AP"] == pytest.approx(1)
+
+
+def test_the_truth_is_read_as_owd_add_reads_it(save, detected):
+    truth = named("a.jpg")
+    truth["annotations"][0] |= {"image_id": "10", "bbox": [0, 0, 10, 10], "attributes": {"rotation": 90}}
+    assert evaluate_files(save("t.json", truth), detected("a.jpg", label="Café"))["AP"] == pytest.approx(1)
+    truth["annotations"][0]["attributes"]["rotation"] = 45  # which doubles the area of its bounds
+    assert evaluate_files(save("t.json", truth), detected("a.jpg"))["AP75"] == 0

@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 
+from owd_core.data.records import Detections
 from owd_core.evaluation import protocols
 from owd_core.evaluation.files import evaluate_files
 from owd_core.evaluation.official import run_lvis, run_pycocotools
+from owd_core.evaluation.protocols import ClassCutoffs
 
 COCO_KEYS = ["AP", "AP50", "AP75", "APs", "APm", "APl"]
 COCO_KEYS += ["AR@1", "AR@10", "AR@100", "ARs@100", "ARm@100", "ARl@100"]
@@ -83,3 +86,11 @@ def test_cocoapi_sample(real_data, save):
     truth = json.loads((real_data / "cocoapi/instances_val2014_100.json").read_bytes())
     files = (save("truth.json", {"info": {}} | truth), real_data / "cocoapi/instances_val2014_fakebbox100_results.json")
     assert_same(evaluate_files(*files), by_pycocotools(*files))
+
+
+def test_cutoffs_keep_the_best_of_each_class_and_little_else():
+    scores, cutoffs = np.random.default_rng(0).random((50, 40)), ClassCutoffs(per_class=30)
+    kept = [cutoffs.keep(Detections(np.zeros((40, 4)), row, ("a", "b") * 20)) for row in scores]
+    of_a = sorted(score for each in kept for score, label in zip(each.scores, each.labels, strict=True) if label == "a")
+    assert of_a[-30:] == sorted(scores[:, ::2].ravel())[-30:]
+    assert len(of_a) < 200

@@ -17,7 +17,9 @@ Role = Annotated[
         "or vocabulary (more names).",
     ),
 ]
-Split = Annotated[str | None, typer.Option(metavar="NAME", help="The split of a YOLO or Pascal VOC dataset.")]
+Split = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Which split of the dataset: by default the one named for the role.")
+]
 
 
 def absolute(path: Path) -> Path:
@@ -44,7 +46,7 @@ def init(
 def add(
     context: typer.Context,
     role: Role,
-    path: Annotated[Path, typer.Argument(help="An annotation file, or a dataset's folder.")],
+    path: Annotated[Path, typer.Argument(help="An annotation file, or a dataset's folder or archive.")],
     images: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Where the images are, if not beside the file.")
     ] = None,
@@ -59,7 +61,7 @@ def add(
     source = Source(role, absolute(path), images and absolute(images), split)
     summary = sources.add(workspace, source)
     say("\n  ".join([f"Added {sources.describe(source)}", *summary.lines()]))
-    if summary.left_out.reasons:
+    if summary.left_out.lines():
         say(f"The whole list is in {workspace.root / 'data' / role / source.key / 'left_out.json'}")
 
 

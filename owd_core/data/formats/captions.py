@@ -1,60 +1,92 @@
-"""Captions as COCO JSON, a table (CSV, TSV, JSON Lines, Parquet), or a text file beside each image."""
+"""Captions as COCO or Karpathy JSON, a table (CSV, TSV, JSON Lines, Parquet), or a text file beside each image."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, cast
 
 import msgspec
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from owd_core.data.formats import coco
-from owd_core.data.listing import Entry, Listing, Locator, image_folders, list_folder
-from owd_core.data.text import column_key, read_json, read_table, read_text
+from owd_core.data.delimited import column_key, read_table
+from owd_core.data.folders import find_files
+from owd_core.data.formats import coco, huggingface
+from owd_core.data.images import is_image
+from owd_core.data.listing import IMAGE_COLUMNS, Entry, Listing, Locator, image_folders, list_folder
+from owd_core.data.splits import SplitChoice, kind_of
+from owd_core.data.text import read_head, read_json, read_lines
 from owd_core.errors import OwdError
 
-IMAGE_COLUMNS = (
-    *("filename", "imagepath", "filepath", "imagename", "imagefile", "imagefilename"),
-    *("image", "path", "file", "img", "photo"),
+CAPTION_COLUMNS = (
+    *("caption", "captions", "text", "description", "comment", "sentence", "sentences", "prompt"),
+    *("txt", "alttext", "title"),
 )
-CAPTION_COLUMNS = ("caption", "captions", "text", "description", "comment", "sentence", "title")
-TABLE_NAMES = ("metadata", "captions")
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".parquet", ".json")
+FOLDER_COLUMNS = ("filepath", "path", "folder", "directory", "dir")
+TABLE_NAMES = re.compile(r"(?i)(metadata|captions?([_-].*)?)\.\w+|.*\.token(\.txt)?|dataset(_coco|_flickr\w+)?\.json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".token", ".jsonl", ".ndjson", ".parquet", ".json")
+SIDECAR_SUFFIXES = (".txt", ".TXT", ".caption", ".cap")
+FLICKR_ROW = re.compile(r"([^\t]+?\.\w{3,4})(?:#\d+)?\t(.*)")  # `name.jpg#0`, a tab and the caption
 
-Row = tuple[int, list[tuple[str, Any]]]  # its number, and its cells by column key
+Row = tuple[int, Entry | None, list[tuple[str, Any]]]  # its number, its image if known, and its cells by column key
 
 
-def read_captions(path: Path, images: Path | None = None) -> Listing:
-    if path.is_dir():
-        tables = (path / f"{name}{suffix}" for name in TABLE_NAMES for suffix in TABLE_SUFFIXES)
-        table = next(filter(Path.is_file, tables), None)
-        return read_captions(table, images) if table else _read_beside(path, images or path)
-    suffix = path.suffix.lower()
-    rows: Iterable[Row]
+def read_captions(path: Path, images: Path | None, choice: SplitChoice, scratch: Path) -> Listing:
+    if not path.is_dir():
+        return _read_table([path], images, choice, scratch)
+    files = find_files(path)
+    stems = {file.stem for file in files if is_image(file)}
+    others = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES and file.stem not in stems]
+    tables = [file for file in others if TABLE_NAMES.fullmatch(file.name) or (file.suffix == ".parquet" and not stems)]
+    tables = [file for file in tables if file.parent == path] or tables
+    if len(tables) == 1 and not kind_of(str(tables[0].relative_to(path))):  # any splits are inside it
+        return _read_table(tables, images, choice, scratch)
+    if tables:
+        chosen = choice.files(tables, prefix="metadata")
+        return _read_table(chosen, images, SplitChoice(chosen[0], choice.role, None), scratch)
+    folder = choice.among([each.name for each in path.glob("*/")]) if choice.asked else None
+    return _read_beside(path / (folder or ""), images or path / (folder or ""))
+
+
+def _read_table(files: Sequence[Path], images: Path | None, choice: SplitChoice, scratch: Path) -> Listing:
+    file, rows = files[0], cast(Iterable[Row], ())
+    suffix = file.suffix.lower()
     if suffix == ".json":
-        tree = read_json(path, cast(Any, coco.CocoFile | list[dict[str, Any]]))
-        if isinstance(tree, coco.CocoFile):
-            return coco.list_captions(tree, path, images)
-        rows = enumerate(map(_cells, tree), 1)
-    elif suffix in (".jsonl", ".ndjson"):
-        rows = _json_lines(path)
-    elif suffix == ".parquet":
-        rows = enumerate(map(_cells, _parquet_records(path)), 1)
-    elif suffix in TABLE_SUFFIXES:
-        rows = read_table(path, IMAGE_COLUMNS, CAPTION_COLUMNS)
+        if re.match(rb"[^\w[]*\{", head := read_head(file)) and b'"sentences"' not in head:
+            choice.whole()
+            return coco.list_captions(read_json(file, coco.CocoFile), file, images)
+        tree = read_json(file, cast(Any, KarpathyFile | list[dict[str, Any]]))
+        records = tree.images if isinstance(tree, KarpathyFile) else tree
+        rows = ((number, None, _cells(record)) for number, record in enumerate(records, 1))
+    elif suffix in (".jsonl", ".ndjson", ".parquet"):
+        pairs = enumerate(huggingface.read_rows(files, images, scratch), 1)
+        rows = ((number, entry, _cells(record)) for number, (entry, record) in pairs)
+    elif suffix not in TABLE_SUFFIXES:
+        raise OwdError(f"{file} is not a captions file. Give a folder, or save it as CSV, JSON or Parquet.")
+    elif (lines := read_lines(file)) and (first := FLICKR_ROW.fullmatch(lines[0])) and is_image(Path(first[1])):
+        cells = ((re.sub(r"#\d+$", "", name), text) for name, _, text in (line.partition("\t") for line in lines))
+        rows = ((number, None, [("image", name), ("caption", text)]) for number, (name, text) in enumerate(cells, 1))
     else:
-        raise OwdError(f"{path} is not a captions file. Give a folder, or one of {', '.join(TABLE_SUFFIXES)}.")
-    return _gather(rows, path, images)
+        rows = ((number, None, row) for number, row in read_table(file, IMAGE_COLUMNS, CAPTION_COLUMNS))
+    return _gather(rows, file, images, choice)
+
+
+class KarpathyFile(msgspec.Struct):
+    images: list[dict[str, Any]]
 
 
 def _read_beside(texts: Path, images: Path) -> Listing:
     """A caption per line, in `a.txt` or `a.jpg.txt`. An image with neither is kept as a bare image."""
-    listing = Listing(list_folder(images))
+    listing, used = Listing(list_folder(images)), set()
     for entry in listing.entries:
         twin = texts / entry.path.relative_to(images)
-        choices = (twin.with_name(f"{twin.name}.txt"), twin.with_suffix(".txt"), twin.with_suffix(".TXT"))
+        choices = (twin.with_name(name + suffix) for suffix in SIDECAR_SUFFIXES for name in (twin.name, twin.stem))
         if file := next(filter(Path.is_file, choices), None):
-            entry.captions = [line for line in read_text(file).split("\n") if line.strip()]
+            used.add(file)
+            try:
+                entry.captions = read_lines(file)
+            except OwdError:
+                listing.left_out.add("caption file that is not text", entry.name)
+    strays = (file for file in find_files(texts) if file.suffix in SIDECAR_SUFFIXES and file not in used)
+    listing.left_out.add("caption file that matches no image", *(file.name for file in strays))
     return listing
 
 
@@ -62,50 +94,54 @@ def _cells(record: dict[str, Any]) -> list[tuple[str, Any]]:
     return [(column_key(title), value) for title, value in record.items()]
 
 
-def _json_lines(file: Path) -> Iterator[Row]:
-    for number, line in enumerate(read_text(file).split("\n"), 1):
-        if line.strip():
-            try:
-                yield number, _cells(msgspec.json.decode(line, type=dict[str, Any]))
-            except msgspec.DecodeError as error:
-                raise OwdError(f"{file}, line {number}, is not one JSON object: {error}.") from error
-
-
-def _parquet_records(file: Path) -> Iterator[dict[str, Any]]:
-    try:
-        with file.open("rb") as stream, pq.ParquetFile(stream) as table:
-            for batch in table.iter_batches(256):
-                yield from batch.to_pylist()
-    except (OSError, pa.ArrowException) as error:
-        raise OwdError(f"{file} cannot be read as Parquet: {error}") from error
-
-
-def _gather(rows: Iterable[Row], file: Path, images: Path | None) -> Listing:
+def _gather(rows: Iterable[Row], file: Path, images: Path | None, choice: SplitChoice) -> Listing:
     listing, locator = Listing(), Locator(image_folders(file, images))
-    entries: dict[str, Entry] = {}
+    splits: dict[str, dict[Path, Entry]] = {}
+    found: dict[tuple[str, ...], Entry] = {}
     titles: dict[str, None] = {}
-    for number, cells in rows:
+    for number, entry, cells in rows:
         titles |= dict.fromkeys(key for key, _ in cells)
-        names, captions = _texts(cells, IMAGE_COLUMNS), _texts(cells, CAPTION_COLUMNS)
-        if not names:
+        names, captions = _image_names(cells), _texts(cells, CAPTION_COLUMNS)
+        if names:
+            choices = (locator.entry(name) for name in names)
+            entry = found.get(names) or next((e for e in choices if e.path.is_file()), None) or locator.entry(names[0])
+            found[names] = entry
+        if not entry:
             listing.left_out.add("row that names no image", f"row {number}")
             continue
         if not captions:
-            listing.left_out.add("empty caption", names[0])
-        if names[0] not in entries:
-            entries[names[0]] = locator.entry(names[0])
-        entries[names[0]].captions += captions
-    if not any(entry.captions for entry in entries.values()):
-        found = f"Its columns are {', '.join(titles)}" if titles else "It has no rows at all"
-        raise OwdError(f"{file} needs rows with both a file_name and a caption. {found}.")
-    listing.entries = list(entries.values())
+            listing.left_out.add("empty caption", entry.name)
+        split = "".join(_texts(cells, ["split"])).replace("restval", "train")  # Karpathy's name for more of train
+        splits.setdefault(split, {}).setdefault(entry.path, entry).captions += captions
+    named = [name for name in splits if name]
+    chosen = choice.among(named) if choice.asked or (named[1:] and any(map(kind_of, named))) else None
+    for name, entries in splits.items():
+        if chosen and name not in ("", chosen):
+            listing.left_out.add(f"image of another split than {chosen}", *(entry.name for entry in entries.values()))
+        else:
+            listing.entries += entries.values()
+    if not any(entry.captions for entry in listing.entries):
+        columns = f"Its columns are {', '.join(titles)}" if titles else "It has no rows at all"
+        raise OwdError(f"{file} needs rows with both a file_name and a caption. {columns}.")
     return listing
+
+
+def _image_names(cells: list[tuple[str, Any]]) -> tuple[str, ...]:
+    """The paths that a row may mean, likeliest first: a table may give a bare name and also its path or folder."""
+    if not (names := _texts(cells, IMAGE_COLUMNS)):
+        return ()
+    name = names[0]
+    others = [other for column in (*IMAGE_COLUMNS, *FOLDER_COLUMNS) for other in _texts(cells, [column])]
+    paths = [other for other in others if other.replace("\\", "/").endswith(f"/{name}")]
+    folders = [other for other in _texts(cells, FOLDER_COLUMNS) if not is_image(Path(other)) and other != name]
+    return (*paths, *(f"{folder}/{name}" for folder in folders), name)
 
 
 def _texts(cells: list[tuple[str, Any]], columns: Iterable[str]) -> list[str]:
     """The text under the first of `columns` that the row has. `caption_1` and `caption_2` are one column."""
     for column in columns:
-        if values := [value for key, value in cells if key == column]:
+        if values := [value for key, value in cells if key == column and value is not None]:
             flat = [item for value in values for item in (value if isinstance(value, list) else [value])]
+            flat = [item.get("raw") if isinstance(item, dict) else item for item in flat]  # Karpathy's sentences
             return [item for item in flat if isinstance(item, str) and item.strip()]
     return []

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from owd_core.data.boxes import rotated
 from owd_core.data.listing import Box, Entry, Listing, Locator, image_folders
 from owd_core.data.records import Category, Detections
-from owd_core.data.text import read_json
+from owd_core.data.text import read_json, to_number
 from owd_core.data.vocabulary import category_ids, checked, merge
 from owd_core.errors import OwdError
 
@@ -47,6 +48,7 @@ class CocoAnnotation(msgspec.Struct, gc=False):
     area: float | None = None
     iscrowd: bool | float | None = None
     caption: str | None = None
+    attributes: Any = None
 
 
 class CocoCategory(msgspec.Struct):
@@ -76,13 +78,20 @@ def read_boxes(file: Path, images: Path | None = None) -> Listing:
             listing.left_out.add("box of an unlisted class", f"{entry.name}: {annotation.category_id!r}")
         elif annotation.bbox is None or len(annotation.bbox) != 4:
             listing.left_out.add("annotation without a bbox of four numbers", f"{entry.name}: {label}")
+            entry.lost.add(label)
         else:
             x, y, width, height = (math.nan if value is None else value for value in annotation.bbox)
-            entry.boxes.append(Box(label, (x, y, x + width, y + height), bool(annotation.iscrowd), annotation.area))
+            corners = rotated((x, y, x + width, y + height), rotation_of(annotation.attributes))
+            entry.boxes.append(Box(label, corners, bool(annotation.iscrowd), annotation.area))
     for image in coco.images:
         if image.federated:
             entries[image.id].exhaustive = image.exhaustive((box.label for box in entries[image.id].boxes), names)
     return listing
+
+
+def rotation_of(attributes: Any) -> float:
+    """The degrees by which CVAT turns a box about its centre."""
+    return to_number(str(attributes.get("rotation", 0))) if isinstance(attributes, dict) else 0
 
 
 def list_captions(coco: CocoFile, file: Path, images: Path | None) -> Listing:
@@ -129,8 +138,7 @@ def _list_images(coco: CocoFile, file: Path, images: Path | None, listing: Listi
         if not image.file_name:
             entry.name = entry.name.rpartition("/")[2]
         entry.id = image.id
-        if image.width and image.height and math.isfinite(image.width * image.height):
-            entry.size = (round(image.width), round(image.height))
+        entry.declare_size(image.width, image.height)
         if (first := entries.setdefault(image.id, entry)).name != entry.name:
             raise OwdError(f"{file} gives {first.name} and {entry.name} one id, {image.id!r}. Renumber one.")
     listing.entries = list(entries.values())

@@ -1,78 +1,106 @@
 """YOLO's layout: a text file per image, with a row per object in shares of the upright image's sides."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import yaml
 
+from owd_core.data.boxes import Corners, bounds
 from owd_core.data.images import is_image
-from owd_core.data.listing import Box, Entry, Listing, Locator, list_folder, split_names
+from owd_core.data.left_out import LeftOut
+from owd_core.data.listing import Box, Entry
+from owd_core.data.names import unnumbered
 from owd_core.data.records import Category
-from owd_core.data.text import printable, read_text, read_yaml
-from owd_core.data.vocabulary import checked, merge
+from owd_core.data.splits import SplitChoice, kind_of
+from owd_core.data.text import printable, read_head, read_lines, read_text, read_yaml, to_number
+from owd_core.data.vocabulary import checked
 from owd_core.errors import OwdError
 
-NAME_FILES = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", "classes.txt", "obj.names", "labels/classes.txt")
+SUFFIXES = (".yaml", ".yml", ".data")
+NAME_FILES = ("classes.txt", "labels.txt", "*.names", "*.labels", "labels/classes.txt", "labels/labels.txt")
+NOT_SPLITS = ("path", "names", "nc", "classes", "download", "backup", "eval", "kpt_shape", "flip_idx", "channels")
+MAX_KEYPOINT_OVERHANG = 0.1  # of the box's side: landmarks lie on their object, give or take this
 
 
-def find_names(folder: Path) -> Path | None:
-    """The file that names a YOLO folder's classes. One split's folder has it in its parent."""
-    for home in (folder, folder.parent) if (folder / "labels").is_dir() else (folder,):
-        for name in NAME_FILES:
-            if (home / name).is_file():
-                return home / name
-    configs = [*folder.glob("[!.]*.yaml"), *folder.glob("[!.]*.yml")]
-    return configs[0] if len(configs) == 1 and "names" in read_text(configs[0]) else None
+@dataclass(frozen=True)
+class Config:
+    """Ultralytics' YAML file, Darknet's `.data` file, or a bare list of class names."""
+
+    file: Path
+    settings: dict[str, Any]
+
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        """A dataset's own. One split's folder has it in its parent."""
+        for home in (folder, folder.parent) if (folder / "labels").is_dir() else (folder,):
+            for pattern in ("data.y*ml", "dataset.y*ml", "*.yaml", "*.yml", "*.data", *NAME_FILES):
+                files = [file for file in home.glob(pattern) if not file.name.startswith(".") and file.is_file()]
+                files = [file for file in files if file.suffix not in SUFFIXES or b"names" in read_head(file)]
+                if len(files) == 1:
+                    return cls.read(files[0])
+        return None
+
+    @classmethod
+    def read(cls, file: Path) -> Self:
+        if file.suffix.lower() == ".data":
+            settings: Any = dict(re.findall(r"(?m)^\s*(\w+)\s*=\s*(.*?)\s*$", read_text(file)))
+            config = cls(file, settings)
+            return cls(file, settings | cls.read(config.locate(settings.get("names"), None)[0]).settings)
+        if file.suffix.lower() not in SUFFIXES:
+            return cls(file, {"names": unnumbered(read_lines(file))})
+        settings = read_yaml(file)
+        return cls(file, settings if isinstance(settings, dict) else {})
+
+    def categories(self) -> dict[int, Category]:
+        names = self.settings.get("names")
+        if isinstance(names, list):
+            names = dict(enumerate(names))
+        pairs = [(str(number), name) for number, name in names.items()] if isinstance(names, dict) else []
+        if not (pairs and all(number.isdecimal() and isinstance(name, str) for number, name in pairs)):
+            raise OwdError(f"{self.file} needs `names`: a list of class names, or a map from 0, 1, ... to names.")
+        categories = checked([Category(name, id=int(number)) for number, name in pairs], self.file)
+        return {category.id or 0: category for category in sorted(categories, key=lambda each: each.id or 0)}
+
+    def splits(self) -> dict[str, Any]:
+        """What is written under each key that is named for a split, or that points to something on disk."""
+        return {
+            key: written
+            for key, written in self.settings.items()
+            if written and key not in NOT_SPLITS and (kind_of(key) or self._find(written))
+        }
+
+    def locate(self, written: object, images: Path | None) -> list[Path]:
+        """The paths that are written under a key. With `images`, none unless they are lists or lie within it."""
+        items = written if isinstance(written, list) else [written]
+        places = [place for item in items if (place := self._find(item))]
+        if images:
+            fit = len(places) == len(items) and all(each.is_file() or each.is_relative_to(images) for each in places)
+            return places if fit else []
+        if len(places) < len(items):
+            missing = next(item for item in items if not self._find(item))
+            raise OwdError(f"{self.file} points to {missing!r}, which does not exist. Correct it, or pass --images.")
+        return places
+
+    def _find(self, written: object) -> Path | None:
+        """Roboflow writes `../train/images` for a folder beside the file, Darknet `data/`, others absolute paths."""
+        text, home = os.fsdecode(str(written).replace("\\", "/").encode()), self.file.parent
+        parts = text.split("/")
+        bases = [home / str(self.settings.get("path", "")).replace("\\", "/"), home]
+        choices = [base / text.removeprefix("../") for base in bases] + [base / text for base in bases]
+        choices += [home.joinpath(*parts[cut:]) for cut in range(1, len(parts) - (not Path(text).suffix))]
+        place = next(filter(os.path.exists, choices), None)
+        return place and Path(os.path.normpath(place))
 
 
-def read_boxes(path: Path, images: Path | None, split: str) -> Listing:
-    file, config = _read_config(path)
-    categories = _read_categories(config, file)
-    listing = Listing(categories=merge(categories.values()), normalised=True)
-    home = path if path.is_dir() else path.parent
-    places = [images] if images else image_places(path, split)
-    labelled = 0
-    for place in places:
-        for entry in list_folder(place) if place.is_dir() else _read_list(place):
-            listing.entries.append(entry)
-            choices = [_label_of(entry.path), entry.path.with_suffix(".txt")]
-            if images:
-                relative = entry.path.relative_to(images).with_suffix(".txt")
-                choices = [home / "labels" / split / relative, home / "labels" / relative, home / relative, *choices]
-            # An image with no label file, like one with an empty file, shows none of the classes.
-            if label := next(filter(os.path.isfile, choices), None):
-                labelled += 1
-                _read_rows(label, entry, categories, "kpt_shape" in config, listing)
-    if listing.entries and not labelled:
-        raise OwdError(
-            f"No image of {path} has a label file, such as {_label_of(listing.entries[0].path)}. "
-            "If they have no boxes, add them as `images`."
-        )
-    return listing
-
-
-def image_places(path: Path, split: str) -> list[Path]:
-    """The folders, or lists of files, that hold a split's images."""
-    file, config = _read_config(path)
-    home = path if path.is_dir() else path.parent
-    whole = home / "images" if (home / "images").is_dir() else home
-    if not file.is_relative_to(home):  # one split's own folder
-        return [whole]
-    bases = [home / str(config.get("path", "")).replace("\\", "/"), home]
-    for name in split_names(split):
-        if written := config.get(name):
-            return [_find_place(item, bases, file) for item in (written if isinstance(written, list) else [written])]
-    for name in split_names(split):
-        for place in (home / name / "images", home / "images" / name, home / name, home / f"obj_{name}_data"):
-            if place.is_dir():
-                return [place]
-    stated = [name for name in ("train", "val", "test") if config.get(name) or (home / "images" / name).is_dir()]
-    if stated or split not in ("train", "val") or (home / "train").is_dir():
-        choices = ", ".join(stated) or "train"
-        raise OwdError(f"{file} has no split {split!r}. Choose one with --split: {choices}.")
-    return [whole]
+def find_lists(folder: Path, choice: SplitChoice) -> list[Path]:
+    """The split's list of images, where files such as `train.txt` and `valid.txt` are all that declares splits."""
+    lists = {file.stem: file for file in folder.glob("[!.]*.txt") if kind_of(file.stem)}
+    lists = {name: file for name, file in lists.items() if any(is_image(Path(x)) for x in read_lines(file)[:1])}
+    return [lists[choice.among(lists) or ""]] if lists else []
 
 
 def label_folder(folder: Path) -> Path:
@@ -83,75 +111,84 @@ def label_folder(folder: Path) -> Path:
     return folder
 
 
-def _label_of(image: Path) -> Path:
-    return label_folder(image.parent) / f"{image.stem}.txt"
+def holds_boxes(file: Path) -> bool:
+    return bool(re.search(rb"(?m)^\W*[\d.]+([ \t,;]+[-\d.e]+){4}", read_head(file)))
 
 
-def _find_place(written: object, bases: Sequence[Path], file: Path) -> Path:
-    """Roboflow writes `../train/images` for a folder beside the file. Others write absolute paths."""
-    text = os.fsdecode(str(written).replace("\\", "/").encode())
-    parts = text.split("/")
-    choices = [base / text.removeprefix("../") for base in bases] + [base / text for base in bases]
-    choices += [bases[-1].joinpath(*parts[cut:]) for cut in range(1, len(parts) - 1)]
-    if place := next(filter(os.path.exists, choices), None):
-        return place
-    raise OwdError(f"{file} points to {written!r}, which does not exist. Correct it, or pass --images.")
+@dataclass
+class RowReader:
+    """Reads all of a split's label files, as only together do they tell polygons from boxes with further columns."""
+
+    categories: dict[int, Category]
+    left_out: LeftOut
+    keypoints: bool
+    rows: list[tuple[Entry, str, tuple[float, ...]]] = field(default_factory=list)
+
+    def add(self, file: Path, entry: Entry) -> None:
+        seen = set()
+        for line, row in enumerate(read_text(file).split("\n"), 1):
+            cells = re.split(r"[,;]?\s+|;" if re.search(r"\s", row.strip()) else "[,;]", row.strip())
+            if not row.strip() or row.lstrip().startswith("#"):
+                continue
+            number, *values = numbers = tuple(map(to_number, cells))
+            where = f"{printable(file.name)}, line {line}"
+            if len(values) < 4 or any(value != value for value in numbers):
+                self.left_out.add("row that is not a class and a box or polygon", where)
+                entry.lost.add(None)
+            elif not number.is_integer() or int(number) not in self.categories:
+                self.left_out.add("box of an unlisted class", f"{where}: {cells[0]}")
+                entry.lost.add(None)
+            elif numbers in seen:
+                self.left_out.add("repeated row", where)
+            else:
+                seen.add(numbers)
+                self.rows.append((entry, self.categories[int(number)].name, numbers[1:]))
+
+    def finish(self) -> None:
+        long = [values for *_, values in self.rows if len(values) > 5]
+        boxes_first = self.keypoints or (len(set(map(len, long))) == 1 and _start_with_boxes(long))
+        if long and boxes_first and not self.keypoints:
+            self.left_out.note(
+                "label row read as a box and further columns, not as a polygon",
+                *(entry.name for entry, _, values in self.rows if len(values) > 5),
+            )
+        for entry, label, values in self.rows:
+            # A polygon's odd last number is a confidence.
+            polygon = len(values) > 5 and not boxes_first
+            xyxy = bounds(zip(values[::2], values[1::2], strict=False)) if polygon else _corners(*values[:4])
+            entry.boxes.append(Box(label, xyxy))
+            entry.normalised = True
 
 
-def _read_config(path: Path) -> tuple[Path, dict[str, Any]]:
-    file = (find_names(path) if path.is_dir() else path) or path / "data.yaml"
-    if file.suffix.lower() not in (".yaml", ".yml"):
-        return file, {"names": read_text(file).rstrip().split("\n")}
-    config = read_yaml(file)
-    return file, config if isinstance(config, dict) else {}
+def _corners(x: float, y: float, width: float, height: float) -> Corners:
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
 
 
-def _read_categories(config: dict[str, Any], file: Path) -> dict[int, Category]:
-    names = config.get("names")
-    if isinstance(names, list):
-        names = {str(number): name for number, name in enumerate(names)}
-    if not (names and isinstance(names, dict) and all(k.isdecimal() and isinstance(v, str) for k, v in names.items())):
-        raise OwdError(f"{file} needs `names`: a list of class names, or a map from 0, 1, ... to names.")
-    categories = checked([Category(name, id=int(number)) for number, name in names.items()], file)
-    return dict(sorted(zip(map(int, names), categories, strict=True), key=lambda pair: pair[0]))
+def _start_with_boxes(rows: Sequence[Sequence[float]]) -> bool:
+    """Whether rows of one length go on after a box with keypoints, a track id or the like."""
 
+    def keypoints(values: Sequence[float]) -> bool:
+        x, y, width, height, *rest = values
+        reach = 0.5 + MAX_KEYPOINT_OVERHANG
+        for step in (2, 3):  # the third number is a visibility
+            points = [point for point in zip(rest[::step], rest[1::step], strict=False) if max(point) > 0]
+            inside = all(abs(px - x) <= reach * width and abs(py - y) <= reach * height for px, py in points)
+            if len(rest) % step == 0 and inside:
+                return True
+        return False
 
-def _read_list(file: Path) -> list[Entry]:
-    if is_image(file):
-        return [Entry(file, printable(file.name))]
-    locator = Locator([file.parent])
-    return [locator.entry(line) for line in read_text(file).split("\n") if line.strip()]
+    def counters(values: Sequence[float]) -> bool:
+        return max(values[:4]) <= 1 and any(value >= 2 and value.is_integer() for value in values[4:])
 
+    def fits(values: Sequence[float]) -> bool:
+        return all(-0.05 <= edge <= 1.05 for edge in _corners(*values[:4]))
 
-def _read_rows(file: Path, entry: Entry, categories: dict[int, Category], keypoints: bool, listing: Listing) -> None:
-    rows = [(line, row.split()) for line, row in enumerate(read_text(file).split("\n"), 1) if row.strip()]
-    seen = set()
-    for line, cells in rows:
-        where = f"{printable(file.name)}, line {line}"
-        try:
-            number, *values = numbers = tuple(map(float, cells))
-            xyxy = _to_xyxy(values[:4] if keypoints else values)
-        except ValueError:
-            listing.left_out.add("row that is not a class and a box or polygon", where)
-            continue
-        if not number.is_integer() or int(number) not in categories:
-            listing.left_out.add("box of an unlisted class", f"{where}: {cells[0]}")
-        elif numbers in seen:
-            listing.left_out.add("repeated row", where)
-        else:
-            seen.add(numbers)
-            entry.boxes.append(Box(categories[int(number)].name, xyxy))
-
-
-def _to_xyxy(values: Sequence[float]) -> tuple[float, float, float, float]:
-    """From a centre and size, perhaps with a confidence after them, or from a polygon's corners."""
-    if len(values) in (4, 5):
-        x, y, width, height = values[:4]
-        return x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    xs, ys = zip(*zip(values[::2], values[1::2], strict=True), strict=True)
-    if len(xs) < 3:
-        raise ValueError("too few corners")
-    return min(xs), min(ys), max(xs), max(ys)
+    if any(map(counters, rows)):
+        return True
+    if len(rows[0]) == 6:  # too few for most outlines: a confidence and a track id, or a triangle
+        return all(fits(values) and (values[5].is_integer() or values[4].is_integer()) for values in rows)
+    # Four corners are an oriented box, which can pass for two keypoints.
+    return len(rows[0]) not in (8, 9) and sum(fits(row) and keypoints(row) for row in rows) >= 0.9 * len(rows)
 
 
 def write_labels(file: Path, boxes: Iterable[tuple[int, Sequence[float]]], width: int, height: int) -> None:
