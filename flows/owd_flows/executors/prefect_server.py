@@ -5,6 +5,7 @@ and it outlives a command that is killed. This one has its own session, and stop
 """
 
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -34,12 +35,17 @@ def prefect_server(workspace: Workspace) -> Iterator[None]:
         yield
         return
     log = workspace.private("Prefect.log")
-    os.environ.update(prefect_home(workspace))
+    credential = f"owd:{secrets.token_hex(16)}"  # of this command alone
+    os.environ.update(prefect_home(workspace), PREFECT_API_AUTH_STRING=credential)
     with socket.create_server((HOST, 0)) as listener, log.open("wb") as output:
         port = listener.getsockname()[1]
         server = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-            env={**os.environ, "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": ""},
+            env={
+                **os.environ,
+                "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": "",
+                "PREFECT_SERVER_API_AUTH_STRING": credential,
+            },
             stdin=subprocess.PIPE,
             stdout=output,
             stderr=output,
@@ -65,12 +71,20 @@ def prefect_server(workspace: Workspace) -> Iterator[None]:
 
 
 def check_prefect() -> None:
-    """Refuse in a line, where Prefect would in a page, when the named server does not answer."""
+    """Refuse in a line, where Prefect would in a page, when the named server does not answer or wants a password."""
     from prefect import get_client
+    from prefect.exceptions import PrefectHTTPStatusError
 
     with get_client(sync_client=True) as client:
         if error := client.api_healthcheck():
             raise OwdError(f"The Prefect server in PREFECT_API_URL does not answer: {error}")
+        try:
+            client.hello()
+        except PrefectHTTPStatusError as refusal:
+            raise OwdError(
+                f"The Prefect server in PREFECT_API_URL answers {refusal.response.status_code}. If it asks for a "
+                "password, set PREFECT_API_AUTH_STRING to USER:PASSWORD."
+            ) from None
 
 
 def _serve(listener: socket.socket) -> None:

@@ -14,6 +14,7 @@ from owd_flows.console import note, progress_bars, say, table
 from owd_flows.console.stage_bars import StageBars
 from owd_flows.executors import local
 from owd_flows.executors.local import Event, Outcome, StageFailed
+from owd_flows.executors.narration import Narrator
 from owd_flows.workspace import Workspace
 from owd_flows.workspace.graph import Stage
 
@@ -46,9 +47,14 @@ class StageRunner:
 
     def _run_stage(self, stage: Stage, after: list[Outcome]) -> Outcome:
         """Run a stage if it is due. `after` is how Prefect learns the graph's edges."""
-        if not stage.due:
-            return Outcome(stage.name, "up to date")
+        narrator = Narrator(self.workspace, stage.name, get_run_logger().info)
+        outcome = self._reproduce(stage, narrator) if stage.due else Outcome(stage.name, "up to date")
+        narrator.end(outcome)
+        return outcome
+
+    def _reproduce(self, stage: Stage, narrator: Narrator) -> Outcome:
         logger = get_run_logger()
+        narrator.start()
         with progress_bars() as display:
             bars = StageBars(display, stage.name)
 
@@ -60,6 +66,7 @@ class StageRunner:
                         note(f"{stage.name}: {event['text']}")
                     elif event["event"] == "log":
                         logger.info("%s", event["text"])
+                narrator.hear(events)
                 if self.tracker:
                     points = (event for event in events if event["event"] == "metric")
                     self.tracker.log_points((each["name"], each["value"], each["step"]) for each in points)
