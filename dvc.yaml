@@ -28,7 +28,7 @@ stages:
     do:
       cmd: owd-stage caption ${key}
       deps: ["${item}"]
-      params: [precision, caption, code.yaml: [caption]]
+      params: [precision, caption, embedder, code.yaml: [caption]]
       outs: ["out/caption/${key}"]
 
   embed:
@@ -48,13 +48,13 @@ stages:
   propose:
     cmd: owd-stage propose
     deps: [out/split, out/embed/training, out/align]
-    params: [seed, precision, patches, propose, code.yaml: [propose]]
+    params: [seed, precision, patches, propose, train.flips, code.yaml: [propose]]
     outs: [out/propose]
 
   mine:
     cmd: owd-stage mine
     deps: [out/split, out/caption/training, out/embed/training, out/align, out/propose]
-    params: [precision, patches, proposals, mine, code.yaml: [mine]]
+    params: [precision, patches, embedder, proposals, mine, code.yaml: [mine]]
     outs: [out/mine]
 
   index:
@@ -78,6 +78,7 @@ stages:
       - out/embed/training
       - out/embed/examples
       - out/align
+      - out/mine
       - out/index
       - out/train
     params: [precision, caption, patches, embedder, proposals, align.words, memory, train, predict,
@@ -87,7 +88,7 @@ stages:
   predict:
     cmd: owd-stage predict
     deps: [out/ingest/val, out/caption/val, out/embed/val, out/package]
-    params: [predict, code.yaml: [predict]]
+    params: [predict, evaluate.protocol, code.yaml: [predict]]
     outs: [out/predict]
 
   evaluate:

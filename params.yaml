@@ -11,15 +11,16 @@ split:
   held_back: 0.1 # share of the boxed photos kept out of all learning, to choose thresholds on
 
 caption:
-  model: microsoft/resnet-50@34c2154c194f829b11125337b98c8f5f9965ff19 # a classifier or an image-text-to-text model
-  max_names: 10 # candidate names per image
+  model: null # an image-text-to-text model, MODEL@URL of an endpoint or a classifier; null: the teacher
+  max_names: 20 # candidate names per image
 
 patches:
   model: facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056 # DINOv2, DINOv3 or a ResNet
   cells: 1036 # patches per image, whatever its shape; raise it for small objects
 
 embedder:
-  model: sentence-transformers/all-MiniLM-L6-v2@1110a243fdf4706b3f48f1d95db1a4f5529b4d41 # or an open_clip model
+  model: timm/ViT-B-16-SigLIP2@eee10eff6dd8cabae2d7f379d4e8cfcd352030aa # an open_clip or a sentence model
+  cells: 256 # patches per image for a SigLIP model, which is then the teacher; 0: no teacher
 
 proposals:
   pretrained: facebook/detr-resnet-50@1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b # DETR, OWLv2 or null
@@ -29,6 +30,8 @@ proposals:
 align:
   words: null # a text model for word vectors, such as google-bert/bert-base-uncased; null: the embedder
   cells: 64 # spatial dropout: grid cells kept per image and step
+  max_words: 1000 # the commonest words of the captions, besides the classes: each costs the embedder a pass
+  distillation: 2.0 # the weight of the loss that keeps V2L near the teacher
   mlm_itm: false # also train the fusion encoder, by masked language modelling and image-text matching
   steps: 300 # a stage trains for this many steps or this many epochs, whichever is longer
   epochs: 5
@@ -44,11 +47,12 @@ propose:
 mine:
   enabled: true
   matcher: null # a BLIP image-text matching model for Grad-CAM; null: the model that `align` trained
-  attention: grounding # which of that model's attentions; fusion needs align.mlm_itm
+  attention: grounding # which of that model's attentions; fusion needs align.mlm_itm; none: no activation maps
   target_precision: 0.8 # the threshold is the lowest that reaches this on the held-back slice
   min_yield: 0.5 # and is lowered for a class, down to 0.3, until this share of its mentions gets a box
   threshold: null # a fixed confidence instead
   further_instances: true # look for more than one box per mention
+  unmentioned: 8 # classes per photo that the teacher may suggest besides those that captions name
 
 memory:
   uri: null # a Milvus server, with its token in OWD_MILVUS_TOKEN; null: Milvus Lite
@@ -69,7 +73,7 @@ memory:
 train:
   pretrained: null # an LLMDet or MM-Grounding-DINO model to fine-tune; null: the region detector
   background_weight: 0.2
-  flips: both # horizontal or none where classes differ only by which way they point
+  flips: both # or horizontal, or none; `propose` follows it too
   processes: 1 # torchrun processes that share each batch, one per GPU
   steps: 700
   epochs: 3

@@ -20,6 +20,7 @@ import numpy as np
 import torch
 import transformers as hf
 from PIL import Image
+from torchvision.transforms.functional import to_tensor
 
 from benchmarks import random_models
 from owd_core.detection.grounding_dino.network import GroundingDinoNetwork
@@ -34,6 +35,7 @@ from owd_core.pretrained.owl import OwlProposer
 from owd_core.pretrained.patches import PatchEncoder
 from owd_core.pretrained.prompting import JSON_REQUEST
 from owd_core.pretrained.roles import Proposals
+from owd_core.pretrained.teacher import Teacher
 from owd_core.pretrained.vlm import VlmCaptioner
 
 Row = tuple[str, float, float]  # what was timed, then our rate and the plain loop's
@@ -91,13 +93,14 @@ def patches(folder: Path, full: bool) -> Iterator[Row]:
     yield "patches", rate(ours, photos(5 * BATCH, full), BATCH), plain
 
 
-def embedder(folder: Path, full: bool) -> Iterator[Row]:
-    from owd_core.pretrained.open_clip import OpenClipEmbedder
+def teacher(folder: Path, full: bool) -> Iterator[Row]:
+    ours = Teacher(random_models.embedder(folder, full), 576 if full else 100, runtime.best_precision())
+    tower, side = copy.deepcopy(ours.model).float(), 384 if full else 160
 
-    ours = OpenClipEmbedder(random_models.embedder(folder, full), runtime.best_precision())
-    tower = copy.deepcopy(ours.model.visual).float()
-    plain = rate(lambda one: tower(ours.preprocess(one[0])[None].to(runtime.device())).cpu(), photos(17, full))
-    yield "embedder", rate(ours.images, photos(5 * BATCH, full), BATCH), plain
+    def plain(one: list[Image.Image]) -> Any:
+        return tower(to_tensor(one[0].resize((side, side)))[None].to(runtime.device())).cpu()
+
+    yield "teacher", rate(ours, photos(5 * BATCH, full), BATCH), rate(plain, photos(17, full))
 
 
 def captioner(folder: Path, full: bool) -> Iterator[Row]:
@@ -170,7 +173,7 @@ def detector(folder: Path, full: bool) -> Iterator[Row]:
     yield "detector, training", rate(learn, photos(4, full)), rate(plain_learn, photos(3, full))
 
 
-ROLES = {role.__name__: role for role in (patches, detector, proposer, matcher, captioner, embedder)}
+ROLES = {role.__name__: role for role in (patches, detector, proposer, matcher, captioner, teacher)}
 
 
 @torch.no_grad()

@@ -1,4 +1,4 @@
-"""Open-world object detection: `Detector.load(folder).detect(images, classes=...)`."""
+"""Open-world object detection: `Detector.load(folder)` or `Detector.pretrained()`, then `.detect(images, classes)`."""
 
 from typing import TYPE_CHECKING
 

@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import uuid
-import zlib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +12,12 @@ from pathlib import Path
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
+from xxhash import xxh3_64_hexdigest
 
 from owd_core.errors import OwdError
 
 Arrays = dict[str, np.ndarray]
-DEFAULT_GB = 20.0
+DEFAULT_GB, USER_GB = 20.0, 1.0
 SHARES = {"grids": 0.68, "teacher": 0.17}  # these kinds are large, and leave the others room under the cap
 CHECKPOINT = "checkpoint"  # this kind is stored even past the cap, and never evicted for another
 RECOUNT_SHARE = 0.02  # other processes write too: count again after writing this share of the cap
@@ -44,7 +44,7 @@ def pack_json(value: object) -> np.ndarray:
 
 
 def _checksum(array: np.ndarray) -> str:
-    return f"{array.dtype}{array.shape}{zlib.crc32(array.data)}"
+    return f"{array.dtype}{array.shape}{xxh3_64_hexdigest(array.tobytes())}"
 
 
 def _size(folder: Path) -> int:
@@ -74,11 +74,20 @@ class Cache:
         self._sizes: dict[Path, int] = {}
         self._uncounted = float("inf")
 
+    @staticmethod
+    def of_user() -> "Cache":
+        """For what depends on no photo, and so serves every workspace. It lies beside the downloaded models."""
+        from huggingface_hub.constants import HF_ASSETS_CACHE
+
+        cache = Cache(Path())
+        cache.folder, cache.cap = Path(HF_ASSETS_CACHE, "owd"), USER_GB * 1e9
+        return cache
+
     def namespace(self, kind: str, *key: object) -> "Namespace":
         """`key` is everything besides the image that shapes this kind of result."""
         folder = self.folder / f"{kind}-{digest(*key)}"
-        folder.mkdir(parents=True, exist_ok=True)
-        with suppress(PermissionError):  # made by a pod, under another user
+        with suppress(OSError):  # it may be read-only, or made by a pod under another user
+            folder.mkdir(parents=True, exist_ok=True)
             os.utime(folder)
         self._in_use.add(folder)
         return Namespace(self, folder)
@@ -120,16 +129,16 @@ class Namespace:
             with safe_open(self.folder / name, "np") as entry:
                 arrays = {key: entry.get_tensor(key) for key in ([only] if only else entry.keys())}
                 checksums = entry.metadata() or {}
-        except (FileNotFoundError, SafetensorError):
+        except (OSError, SafetensorError):
             return None
         return arrays if all(checksums.get(key) == _checksum(array) for key, array in arrays.items()) else None
 
     def get_or_compute(self, name: str, compute: Callable[[], Arrays], only: str | None = None) -> Arrays:
-        """The entry, made and stored if it is missing. With `only`, its other arrays need not be read."""
+        """The entry, made if it is missing, and stored unless empty. `only` names the one array to read."""
         arrays = self.get(name, only)
-        if arrays is None:
-            self.put(name, arrays := compute())
-        return arrays
+        if arrays is None and (arrays := compute()):
+            self.put(name, arrays)
+        return arrays or {}
 
     def put(self, name: str, arrays: Mapping[str, np.ndarray]) -> None:
         packed = {key: np.require(value, requirements="C") for key, value in arrays.items()}

@@ -1,8 +1,9 @@
 """The one path from photos, or from their stored features, to detections."""
 
+import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -11,23 +12,27 @@ import torch
 import torch.nn.functional as F
 from msgspec import structs
 from PIL.Image import Image
-from torch import Tensor
 
 from owd_core.alignment.aligner import Aligner
 from owd_core.data.images import read_image
 from owd_core.data.records import Detections
 from owd_core.detection.classes import ClassVectors
-from owd_core.detection.network import Network, Scored
+from owd_core.detection.layouts import Layouts
+from owd_core.detection.network import Classes, Network, Scored
 from owd_core.detection.postprocessing import select
 from owd_core.detection.query import Query, QueryBuilder
+from owd_core.detection.settings import ClassScoring
+from owd_core.detection.zero_shot import blend, embed_candidates, smoothed
 from owd_core.errors import OwdError
-from owd_core.export.model_folder import ALIGNER, CLASSES, MEMORY, NETWORK, ModelConfig
+from owd_core.export.model_folder import ALIGNER, CLASSES, LAYOUTS, MEMORY, NAMES, NETWORK, ModelConfig
 from owd_core.features.extractor import FeatureExtractor, ImageFeatures
 from owd_core.features.store import GPU_BATCH
 from owd_core.memory.entries import Entries
 from owd_core.memory.retrieval import Shortlists
+from owd_core.params import Params, shipped
 from owd_core.pretrained import runtime
 from owd_core.pretrained.loading import Pretrained
+from owd_core.pretrained.name_bank import NameBank
 
 Input = str | os.PathLike[str] | bytes | Image
 
@@ -37,36 +42,64 @@ class Detector:
     """`Detector.load(folder).detect(["street.jpg"], classes=["bicycle", "traffic cone"])`"""
 
     config: ModelConfig
-    aligner: Aligner
+    models: Pretrained
     network: Network
+    aligner: Aligner | None  # None: nothing was trained
     vectors: ClassVectors
     entries: Entries
+    layouts: Layouts = field(default_factory=Layouts)
 
     @staticmethod
     def load(folder: str | os.PathLike[str]) -> "Detector":
+        """The model in a folder, as `owd export model` writes it."""
         folder = Path(folder)
         config, aligner = ModelConfig.load(folder), Aligner.load(folder / ALIGNER)
-        network = Network.build(config.network, aligner.v2l)
+        models, network = Pretrained(config.backbones), Network.build(config.network, aligner.v2l)
         network.load(folder / NETWORK)
-        return Detector(config, aligner, network, ClassVectors.load(folder / CLASSES), Entries.load(folder / MEMORY))
+        if (folder / NAMES).exists():
+            models.bank = NameBank.load(folder / NAMES)
+        vectors, entries = ClassVectors.load(folder / CLASSES), Entries.load(folder / MEMORY)
+        return Detector(config, models, network, aligner, vectors, entries, Layouts.load(folder / LAYOUTS))
+
+    @staticmethod
+    def pretrained() -> "Detector":
+        """A detector of any names that needs no training: the default proposer's boxes, named by the teacher."""
+        params = Params.load(shipped("params.yaml")).changed({"precision": runtime.best_precision()})
+        config = ModelConfig.of(params, ())
+        return Detector._untrained(config, Pretrained(config.backbones))
+
+    def untrained(self) -> "Detector":
+        """This model's proposer and teacher alone, which shows what its training data added."""
+        return Detector._untrained(self.config, self.models)
+
+    @staticmethod
+    def _untrained(config: ModelConfig, models: Pretrained) -> "Detector":
+        config, models = config.untrained(), copy.copy(models)
+        models.backbones, none = config.backbones, models.bank.vectors[:0]
+        vectors = ClassVectors.of(none, none, none[:, 0].long())
+        return Detector(config, models, Network.build(config.network, None), None, vectors, Entries.join([]))
 
     def save(self, folder: Path) -> None:
+        assert self.aligner
         self.config.save(folder)
         self.aligner.save(folder / ALIGNER)
         self.network.save(folder / NETWORK)
         self.vectors.save(folder / CLASSES)
         self.entries.save(folder / MEMORY)
+        self.layouts.save(folder / LAYOUTS)
+        if self.models.teaches:
+            self.models.bank.save(folder / NAMES)
 
     @cached_property
     def extractor(self) -> FeatureExtractor:
-        return FeatureExtractor(Pretrained(self.config.backbones), self.aligner.whitening, self.config.memory)
+        return FeatureExtractor(self.models, self.aligner.whitening if self.aligner else None, self.config.memory)
 
     @cached_property
     def query(self) -> QueryBuilder:
-        def embed(phrases: list[str]) -> Tensor:
-            return self.aligner.v2l.words(self.extractor.models.words.names(phrases))
-
-        return QueryBuilder(self.config.categories, self.vectors.words, embed, self.network.competitive)
+        v2l = self.aligner.v2l if self.aligner else None
+        return QueryBuilder(
+            self.config.categories, self.config.zero_shot, self.vectors, self.models, v2l, self.network.competitive
+        )
 
     @cached_property
     def memory(self) -> Shortlists:
@@ -105,33 +138,39 @@ class Detector:
                 yield image.size, Detections(found.boxes[:count], found.scores[:count], found.labels[:count])
 
     def predict(self, image: ImageFeatures, query: Query | None, memory: bool = True) -> Detections:
-        """Detections down to low scores, from an image's features. With no query, of the captioner's names."""
-        query = query or self.query(image.names)
+        """Detections down to low scores, from an image's features. With no query, it finds its own names."""
+        query = query or self.query.open_ended(image)
         return self.select(self.score(image, query, memory), query) if query.names else Detections()
 
     @torch.no_grad()
     def score(self, image: ImageFeatures, query: Query, memory: bool = True) -> Scored:
-        """Every candidate box of an image, with its score for every class of the query."""
-        classes, dim = query.classes, image.grid.shape[2]
-        prototypes = image.prototypes.new_zeros(len(query.rows), dim)
-        if memory and image.context is not None:
-            imprints = F.pad(self.vectors.imprints, (0, 0, 0, 1))[query.rows]
-            few_shot = F.pad(self.vectors.few_shot, (0, 1))[query.rows]
-            classes = replace(classes, words=classes.words + imprints, few_shot=few_shot)
+        """Every candidate box of an image, with what the network, the teacher and the layouts say of it."""
+        vectors, dim = query.vectors, image.grid.shape[2]
+        classes, prototypes = Classes(query.phrases, vectors.words), image.prototypes.new_zeros(len(query.rows), dim)
+        if memory and image.context is not None and len(self.entries):
+            classes = Classes(query.phrases, vectors.words + vectors.imprints, few_shot=vectors.few_shot)
             prototypes = F.pad(self.memory.recall(image.context, dim), (0, 0, 0, 1))[query.rows]
         with runtime.autocast(self.config.backbones.precision):
-            return self.network.score(image.with_priors(prototypes, self.config.memory, len(query.names)), classes)
+            scored = self.network.score(image.with_priors(prototypes, self.config.memory, len(query.names)), classes)
+        if query.zero_shot and scored.objectness is not None:
+            regions = embed_candidates(self.models.teacher, image, scored, self.config.zero_shot)
+            scored = replace(scored, teacher=smoothed(query.zero_shot(regions), image, scored, self.config.zero_shot))
+        return replace(scored, layouts=self.layouts.probabilities(image, scored.boxes, query.rows))
 
-    def select(self, scored: Scored, query: Query, fusion_weight: float | None = None) -> Detections:
-        settings = self.config.postprocessing
-        if fusion_weight is not None:
-            settings = structs.replace(settings, fusion_weight=fusion_weight)
-        return select(scored, query.names, self.config.network.nms_iou, settings)
+    def select(self, scored: Scored, query: Query, scoring: Sequence[ClassScoring] | None = None) -> Detections:
+        """The detections among scored boxes, by the model's own scoring of each kind of class or by another."""
+        table = scored.scores.new_tensor([*map(structs.astuple, scoring or self.config.scoring)], dtype=torch.float32)
+        teacher_weights, fusion_weights, exponents = table[query.vectors.supervision].T
+        scored, asked = blend(scored, teacher_weights), slice(len(query.names))
+        settings = self.config.network.nms_iou, self.config.postprocessing
+        return select(scored, query.names, *settings, fusion_weights[asked], exponents[asked])
 
     def _checked_query(self, classes: Sequence[str] | None, open_ended: bool) -> Query:
         if open_ended:
             raise OwdError("Open-ended detection finds its own names: ask for it or for classes, not both.")
         names = self.query.names if classes is None else [classes] if isinstance(classes, str) else classes
+        if classes is None and not names:
+            raise OwdError("This detector has no classes of its own. Name some, or ask for open-ended detection.")
         if not names or not all(name.strip() for name in names):
             raise OwdError("Name at least one class, and no empty one, or ask for open-ended detection.")
         return self.query(names)

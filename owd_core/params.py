@@ -34,6 +34,12 @@ MODEL_KEYS = (
 """The keys that refer to pretrained weights, as `NAME_OR_FOLDER@REVISION`."""
 
 
+def shipped(name: str) -> Path:
+    """A default file, such as `params.yaml`: inside the package in a wheel, at the root in a checkout."""
+    package = Path(__file__).parent
+    return (package / "shipped" if (package / "shipped").is_dir() else package.parent) / name
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -47,7 +53,7 @@ class Split(Section):
 
 
 class Caption(Section):
-    model: str
+    model: str | None
     max_names: PositiveInt
 
 
@@ -58,6 +64,7 @@ class PatchesSection(Section):
 
 class EmbedderSection(Section):
     model: str
+    cells: Annotated[int, Field(ge=0, le=16384)]
 
 
 class ProposalsSection(Section):
@@ -76,17 +83,20 @@ class Schedule(Section):
 class Align(Schedule):
     words: str | None
     cells: PositiveInt
+    max_words: PositiveInt
     mlm_itm: bool
+    distillation: NonNegativeFloat
 
 
 class Mine(Section):
     enabled: bool
     matcher: str | None
-    attention: Literal["grounding", "fusion"]
+    attention: Literal["grounding", "fusion", "none"]
     target_precision: Share
     min_yield: Share
     threshold: Share | None
     further_instances: bool
+    unmentioned: NonNegativeInt
 
 
 class Memory(Section):

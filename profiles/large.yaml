@@ -9,10 +9,14 @@ patches:
 
 embedder:
   model: timm/ViT-SO400M-16-SigLIP2-384
+  cells: 576
 
 proposals:
   pretrained: google/owlv2-large-patch14-ensemble
   keep: 100
+
+align:
+  max_words: 20000
 
 mine:
   matcher: Salesforce/blip-itm-base-flickr

@@ -1,5 +1,6 @@
 """Captions as lists of words, where a mention of a class is one word: its name."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from owd_core.data.mentions import Mentions
@@ -37,3 +38,13 @@ class Corpus:
                         self.texts.append(token.text)
                     ids[self._ids[token.text]] = None
         return list(ids)
+
+    def keep_commonest(self, photos: dict[int, list[int]], count: int) -> dict[int, list[int]]:
+        """Forget all but the classes and the `count` other words of most photos. Returns each photo's words anew."""
+        classes = len(self.texts) - len(self._ids)
+        counts = Counter(word for words in photos.values() for word in words if word >= classes)
+        kept = [*range(classes), *sorted(word for word, _ in counts.most_common(count))]
+        places = {word: place for place, word in enumerate(kept)}
+        self.texts = [self.texts[word] for word in kept]
+        self._ids = {text: place for place, text in enumerate(self.texts) if place >= classes}
+        return {row: [places[word] for word in words if word in places] for row, words in photos.items()}

@@ -15,17 +15,22 @@ class ClassVectors(NamedTuple):
     phrases: Tensor  # [c, e] E_text of the name, for the memory's keys and queries
     imprints: Tensor  # [c, e] what `examples` add to the words
     few_shot: Tensor  # [c] whether examples alone make the prototype
+    supervision: Tensor  # [c] a `Supervision`
 
     @staticmethod
-    def of(words: Tensor, phrases: Tensor) -> "ClassVectors":
-        return ClassVectors(words, phrases, torch.zeros_like(words), torch.zeros_like(words[:, 0], dtype=torch.bool))
+    def of(words: Tensor, phrases: Tensor, supervision: Tensor) -> "ClassVectors":
+        return ClassVectors(words, phrases, torch.zeros_like(words), torch.zeros_like(supervision).bool(), supervision)
+
+    def joined(self, more: "ClassVectors") -> "ClassVectors":
+        return ClassVectors(*map(torch.cat, zip(self, more, strict=True)))
 
     def save(self, file: Path) -> None:
-        save_file({name: tensor.cpu().contiguous() for name, tensor in self._asdict().items()}, file)
+        save_file({name: tensor.cpu().contiguous().clone() for name, tensor in self._asdict().items()}, file)
 
     @staticmethod
     def load(file: Path) -> "ClassVectors":
         tensors = load_file(file, str(device()))
-        return ClassVectors(
-            **{"few_shot" if name == "shown" else name: each for name, each in tensors.items()}
-        )  # format 1
+        if "shown" in tensors:  # format 1, which scored every class alike
+            tensors["few_shot"] = tensors.pop("shown")
+            tensors["supervision"] = torch.zeros_like(tensors["few_shot"], dtype=torch.long)
+        return ClassVectors(**tensors)

@@ -1,7 +1,6 @@
 """Open-ended names, put in a fixed vocabulary's words so that they can be scored."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -19,22 +18,18 @@ class LabelMapper:
     stands_out = 3.0  # standard deviations above a name's mean similarity to the classes
     same_box_iou = 0.5
 
-    def __init__(self, categories: Sequence[Category], models: Pretrained) -> None:
+    def __init__(self, categories: Sequence[Category], models: Pretrained, vectors: Tensor) -> None:
+        """`vectors` [c, e] are E_text of the categories."""
         self.categories, self.models, self.mentions = categories, models, Mentions(categories)
+        self._vectors = vectors.cpu()
         self._labels: dict[str, int | None] = {}
-
-    @cached_property
-    def _vectors(self) -> Tensor:
-        return self.models.embedder.names([phrase(category.name) for category in self.categories])
 
     def label(self, name: str) -> int | None:
         if name not in self._labels:
             tokens = self.mentions.read(phrase(name))
             self._labels[name] = tokens[-1].label if tokens else None
             if self._labels[name] is None and len(self.categories) > 2:
-                similarity, order = (self._vectors @ self.models.embedder.names([phrase(name)])[0]).sort(
-                    descending=True
-                )
+                similarity, order = (self._vectors @ self.models.name_vectors([phrase(name)])[0]).sort(descending=True)
                 if similarity[0] > similarity[1:].mean() + self.stands_out * similarity[1:].std():
                     self._labels[name] = int(order[0])
         return self._labels[name]

@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from owd_core.alignment.v2l import V2L
-from owd_core.detection.settings import NetworkSettings, RegionSettings
+from owd_core.detection.settings import NetworkSettings, ProposalSettings, RegionSettings
 from owd_core.errors import OwdError
 from owd_core.features.extractor import ImageFeatures
 from owd_core.memory.entries import Entries
@@ -41,6 +41,9 @@ class Scored:
     boxes: Tensor  # [q, 4] xyxy in pixels
     scores: Tensor  # [q, c] from 0 to 1
     external: int = 0  # how many of the last rows are a pretrained proposer's boxes, as it gave them
+    objectness: Tensor | None = None  # [q] how surely each box fits an object of any class, if the network can say
+    teacher: Tensor | None = None  # [q, c] the teacher's probabilities
+    layouts: Sequence[tuple[Tensor, Tensor]] = ()  # columns [k] that differ by layout, and their odds [q, k]
 
 
 class Network(nn.Module, ABC):
@@ -51,10 +54,15 @@ class Network(nn.Module, ABC):
     background_weight = 0.0  # in the class loss, for a network that has a background class
 
     @staticmethod
-    def build(settings: NetworkSettings, v2l: V2L) -> "Network":
+    def build(settings: NetworkSettings, v2l: V2L | None) -> "Network":
+        if isinstance(settings, ProposalSettings):
+            from owd_core.detection.zero_shot import ProposalNetwork
+
+            return ProposalNetwork()
         if isinstance(settings, RegionSettings):
             from owd_core.detection.region.network import RegionNetwork
 
+            assert v2l
             return RegionNetwork(settings, v2l).to(device()).eval()
         from owd_core.detection.grounding_dino.network import GroundingDinoNetwork
 

@@ -1,16 +1,22 @@
 """From the names that a user asks for to the classes that a network scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from owd_core.data.mentions import Mentions
+from owd_core.alignment.v2l import V2L
 from owd_core.data.records import Category
 from owd_core.data.vocabulary import MAX_CLASSES, phrase
-from owd_core.detection.network import Classes
+from owd_core.detection.classes import ClassVectors
+from owd_core.detection.label_mapping import LabelMapper
+from owd_core.detection.settings import Supervision
 from owd_core.errors import OwdError
+from owd_core.features.extractor import ImageFeatures
+from owd_core.features.teaching import ZeroShotClassifier, embed_boxes
+from owd_core.pretrained.loading import Pretrained, ZeroShotSettings
+from owd_core.pretrained.runtime import upload
 
 
 @dataclass(frozen=True)
@@ -18,21 +24,30 @@ class Query:
     """The classes that were asked for, followed by negative classes, so that a cat is not the best dog in view."""
 
     names: tuple[str, ...]  # those asked for
-    classes: Classes
-    rows: Tensor  # of each class in the model's vocabulary; one past its end for a new name
+    phrases: tuple[str, ...]  # [c] of all
+    vectors: ClassVectors
+    rows: Tensor  # [c] of each class in the model's vocabulary; one past its end for a new name
+    zero_shot: ZeroShotClassifier | None  # the teacher's classifier of them
 
 
 class QueryBuilder:
-    related = 0.35  # a class whose word is this near to a new name does not compete with it: "dog" and "puppy"
-
     def __init__(
-        self, categories: Sequence[Category], words: Tensor, embed: Callable[[list[str]], Tensor], competitive: bool
+        self,
+        categories: Sequence[Category],
+        zero_shot: ZeroShotSettings,
+        vectors: ClassVectors,
+        models: Pretrained,
+        v2l: V2L | None,
+        negatives: bool,
     ) -> None:
-        """`words` [c, e] are the vectors of `categories`, and `embed` gives those of other phrases."""
-        self.names, self.words, self.embed = [category.name for category in categories], words, embed
-        self.competitive, self._mentions = competitive, Mentions(categories)
+        """With `negatives`, all of the model's other classes compete, however near they are to a new name."""
+        self.names, self.vectors, self.models, self.v2l = [each.name for each in categories], vectors, models, v2l
+        self.zero_shot, self.negatives, self._mapper = (
+            zero_shot,
+            negatives,
+            LabelMapper(categories, models, vectors.phrases),
+        )
         self._rows = {name: row for row, name in enumerate(self.names)}
-        self._new_words: dict[str, Tensor] = {}
 
     def __call__(self, names: Sequence[str]) -> Query:
         """A name that the model knows, as a synonym or a plural too, gets that class's word and memory."""
@@ -41,25 +56,35 @@ class QueryBuilder:
             raise OwdError(f"{len(names):,} classes were asked for, over the limit of {MAX_CLASSES:,}.")
         asked: dict[int | str, str] = {}
         for name in names:
-            row = self._rows.get(name, self._mentions.label(name))
+            row = self._rows.get(name, self._mapper.mentions.label(name))
             asked.setdefault(name if row is None else row, name)
-        known = self.words
-        words = [self._word(key) if isinstance(key, str) else known[key] for key in asked]
-        negative = torch.full((len(known),), self.competitive, device=known.device)
-        for key, word in zip(asked, words, strict=True):
-            negative[known @ word > self.related if isinstance(key, str) else key] = False
-        negatives = torch.nonzero(negative)[:, 0].tolist()
-        keys = [*asked, *negatives]
-        rows = torch.tensor([len(known) if isinstance(key, str) else key for key in keys], device=known.device).long()
-        classes = Classes(
-            tuple(phrase(key if isinstance(key, str) else self.names[key]) for key in keys),
-            torch.cat([*(word[None] for word in words), known[negatives]]),
+        keys = [*asked, *(row for row in range(len(self.names)) if self.negatives and row not in asked)]
+        new = {key: len(self.names) + place for place, key in enumerate(key for key in keys if isinstance(key, str))}
+        table = self.vectors.joined(self.embed([*map(phrase, new)])) if new else self.vectors
+        rows = torch.tensor(
+            [new[key] if isinstance(key, str) else key for key in keys], device=table.words.device
+        ).long()
+        phrases = tuple(phrase(key if isinstance(key, str) else self.names[key]) for key in keys)
+        vectors = ClassVectors(*(column[rows] for column in table))
+        teacher = (
+            ZeroShotClassifier.of(vectors.phrases, self.models.bank, self.zero_shot) if self.models.teaches else None
         )
-        return Query(tuple(asked.values()), classes, rows)
+        return Query(tuple(asked.values()), phrases, vectors, rows.clamp(max=len(self.names)), teacher)
 
-    def _word(self, name: str) -> Tensor:
-        if name not in self._new_words:
-            if len(self._new_words) > MAX_CLASSES:
-                self._new_words.clear()
-            self._new_words[name] = self.embed([phrase(name)])[0]
-        return self._new_words[name]
+    def open_ended(self, image: ImageFeatures) -> Query:
+        """The captioner's names, the teacher's for the proposals, and the model's classes that those are kinds of."""
+        names, proposals = image.names, image.proposals
+        if image.values and not self.models.backbones.caption:
+            sure = proposals.objectness > self.zero_shot.sure_objectness
+            regions = embed_boxes(self.models.teacher, image.values(), image.size, proposals.boxes, sure)
+            names += self.models.bank.likeliest(regions, self.models.backbones.max_names, proposals.objectness[:, None])
+            kinds = (self.names[row] for name in names if (row := self._mapper.label(name)) is not None)
+            names = (*kinds, *names)
+        return self(names)
+
+    def embed(self, phrases: Sequence[str]) -> ClassVectors:
+        """The vectors of names that training never saw, all in one call."""
+        texts = upload(self.models.name_vectors(phrases))
+        words = texts if self.models.backbones.words is None else self.models.words.names(phrases)
+        unseen = torch.full((len(texts),), Supervision.UNSEEN, device=texts.device)
+        return ClassVectors.of(self.v2l.words(words) if self.v2l else texts, texts, unseen)

@@ -1,5 +1,6 @@
 """The architecture and scoring of each kind of network. A model folder stores these, so defaults may change."""
 
+from enum import IntEnum
 from typing import Literal
 
 from msgspec import Struct
@@ -79,12 +80,34 @@ class GroundingDinoSettings(Struct, frozen=True, tag="grounding_dino"):
     nms_iou: float = 1.0  # its own queries settle duplicates among themselves
 
 
-NetworkSettings = RegionSettings | GroundingDinoSettings
+class ProposalSettings(Struct, frozen=True, tag="proposals"):
+    """No trained network: the pretrained proposer finds the boxes, and the teacher names them."""
+
+    nms_iou: float = 0.5
+
+
+NetworkSettings = RegionSettings | GroundingDinoSettings | ProposalSettings
+
+
+class Supervision(IntEnum):
+    """What training had of a class."""
+
+    BOXED, MINED, UNSEEN = range(3)
+
+
+class ClassScoring(Struct, frozen=True):
+    """How the classes of one kind of supervision are scored."""
+
+    teacher_weight: float  # in the geometric mean of the network's score and the teacher's
+    fusion_weight: float  # of the pretrained proposer's boxes, against the network's own
+    exponent: float = 1.0  # on the final score, so that one threshold suits every kind
+
+
+DEFAULT_SCORING = ClassScoring(0.45, 0.65), ClassScoring(0.5, 0.8), ClassScoring(0.65, 0.5)
 
 
 class PostProcessing(Struct, frozen=True):
-    max_detections: int
-    fusion_weight: float = 0.8  # of the pretrained proposer's boxes, against the network's own
+    max_detections: int | None  # per image; None: all that suppression leaves
     lowest_score: float = 1e-4
     pairs_per_detection: int = 6  # of a box and a class, considered before suppression
     voting_iou: float = 0.75

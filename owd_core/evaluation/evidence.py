@@ -14,8 +14,8 @@ from owd_core.evaluation.protocols import ClassScores, Metrics
 from owd_core.evaluation.scoring import Benchmark
 
 MAIN = "detector"
-OTHER_VARIANTS = ("pretrained", "no_memory", "open_ended")
-GAINS = {"memory_gain": "no_memory", "gain_over_pretrained": "pretrained"}
+OTHER_VARIANTS = ("untrained", "pretrained", "no_memory", "open_ended")
+GAINS = {"memory_gain": "no_memory", "gain_over_pretrained": "pretrained", "gain_over_untrained": "untrained"}
 """Each is the detector's score less that variant's, with both scored on the same redraws."""
 
 

@@ -16,7 +16,15 @@ from owd_core.errors import OwdError
 from owd_core.evaluation.columns import Flags
 
 FREQUENCIES = {"r": "rare", "c": "common", "f": "frequent"}
-KEY_ENDINGS = {"all": "", "rare": "r", "common": "c", "frequent": "f", "base": "_base", "novel": "_novel"}
+KEY_ENDINGS = {
+    "all": "",
+    "rare": "r",
+    "common": "c",
+    "frequent": "f",
+    "base": "_base",
+    "novel": "_novel",
+    "unseen": "_unseen",
+}
 """What each group adds to a metric's key, as in `APr` and `AP50_novel`."""
 
 
@@ -55,12 +63,16 @@ def frequency_groups(categories: Sequence[Category], images: Counter[str] | None
 def class_groups(
     categories: Sequence[Category], training: Dataset | None, novel: Collection[str] | None
 ) -> dict[str, Flags]:
-    """Which classes are in each group. Unless they are named, the novel ones have no training box."""
+    """Which classes are in each group. Unless they are named, the novel ones have no training box.
+
+    The unseen ones are not even named in the training data.
+    """
     images = None
     if training is not None:
         images = Counter(name for sample in training.samples for name in set(sample.labels))
         if novel is None:
             novel = {category.name for category in categories if not images[category.name]}
+    known = {category.name for category in (training.categories if training else categories)}
     names = [category.name for category in categories]
     respelt = set(map(spelling_key, set(novel or ()).difference(names)))
     is_novel = np.array([name in (novel or ()) or spelling_key(name) in respelt for name in names], bool)
@@ -69,4 +81,5 @@ def class_groups(
         **frequency_groups(categories, images),
         "base": ~is_novel & (novel is not None),
         "novel": is_novel,
+        "unseen": np.array([category.name not in known for category in categories], bool),
     }

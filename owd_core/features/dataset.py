@@ -13,7 +13,7 @@ from owd_core.data.records import Dataset, Sample, Scene
 from owd_core.features.embeddings import Embeddings
 from owd_core.features.extractor import FeatureExtractor, ImageFeatures
 from owd_core.features.store import FeatureStore
-from owd_core.features.transforms import GRIDS
+from owd_core.features.transforms import GRIDS, TEACHER
 from owd_core.memory.entries import Entries, make_keys, make_values, photo_id
 from owd_core.pretrained import runtime
 
@@ -42,7 +42,7 @@ class StoredFeatures:
         photo = self.dataset.samples[row].photo
         arrays = (read or self.store.get(GRIDS, photo)) | self.embeddings[row]
         size, pixels = (photo.width, photo.height), partial(self.store.image, photo)
-        return extractor.assemble(size, pixels, arrays, self.scenes[photo.sha])
+        return extractor.assemble(size, pixels, arrays, self.scenes[photo.sha], partial(self.store.get, TEACHER, photo))
 
     def entries(
         self, objects: Iterable[tuple[int, Tensor, Tensor]], phrases: Tensor, extractor: FeatureExtractor

@@ -1,7 +1,8 @@
 """From a photo, or from what the store holds of it, to the features that a network reads."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from functools import cache
 
 import torch
 from PIL.Image import Image
@@ -10,7 +11,7 @@ from torch import Tensor
 from owd_core.alignment.whitening import Whitening
 from owd_core.cache import Arrays
 from owd_core.data.records import Scene
-from owd_core.features.transforms import GRIDS, scene_embeddings, small_transforms
+from owd_core.features.transforms import scene_embeddings, scene_of, scene_transform, transforms_of
 from owd_core.memory.entries import context_term
 from owd_core.memory.priors import Priors, find_priors
 from owd_core.memory.settings import MemorySettings
@@ -32,6 +33,7 @@ class ImageFeatures:
     priors: Priors
     context: Tensor | None = None  # [e] the image's term of the memory's keys and queries
     names: tuple[str, ...] = ()  # the captioner's candidates
+    values: Callable[[], Tensor] | None = None  # reads the teacher's value vectors [h, w, d]
 
     def with_priors(self, prototypes: Tensor, settings: MemorySettings, sought: int | None = None) -> "ImageFeatures":
         """With prototypes [c, d], and the anchors of the first `sought` classes."""
@@ -43,30 +45,47 @@ class ImageFeatures:
 @dataclass(frozen=True)
 class FeatureExtractor:
     models: Pretrained
-    whitening: Whitening
+    whitening: Whitening | None  # None: there are no patch features
     memory: MemorySettings
 
     def extract(self, images: Sequence[Image], describe: bool) -> list[ImageFeatures]:
         """Run the frozen models. The captioner runs only to `describe` the images, for the memory or for names."""
-        results = [transform.compute(self.models, images) for transform in (GRIDS, *small_transforms(self.models))]
-        scenes = self.models.captioner(images) if describe else [Scene()] * len(images)
-        results += [scene_embeddings(self.models, scenes)] if describe else []
-        return [
-            self.assemble(image.size, image.copy, {key: part[key] for part in parts for key in part}, scene)
-            for image, scene, *parts in zip(images, scenes, *results, strict=True)
-        ]
+        results = {transform: transform.compute(self.models, images) for transform in transforms_of(self.models)}
+        parts, scenes = [*results.values()], [Scene()] * len(images)
+        if describe:
+            source = scene_transform(self.models)
+            scenes = [
+                scene_of(self.models, each) for each in results.get(source) or source.compute(self.models, images)
+            ]
+            parts.append(scene_embeddings(self.models, scenes))
+        found = []
+        for image, scene, *own in zip(images, scenes, *parts, strict=True):
+            arrays = {key: part[key] for part in own for key in part}
+            found.append(self.assemble(image.size, image.copy, arrays, scene, arrays.copy))
+        return found
 
     def assemble(
-        self, size: tuple[int, int], pixels: Callable[[], Image], arrays: Arrays, scene: Scene
+        self,
+        size: tuple[int, int],
+        pixels: Callable[[], Image],
+        arrays: Arrays,
+        scene: Scene,
+        teacher: Callable[[], Arrays],
     ) -> ImageFeatures:
-        """The features of one image, from the arrays of all its transforms."""
-        given = {name: runtime.upload(torch.from_numpy(array)) for name, array in arrays.items()}
-        with runtime.autocast(self.models.backbones.precision):
-            grid = self.whitening(given["grid"])
-        empty = torch.zeros(0, grid.shape[2], device=grid.device)
-        proposals = Proposals(given.get("boxes", empty[:, :4]), given.get("objectness", empty[:, 0]))
+        """The features of one image, from the arrays of its transforms. The `teacher`'s are read when needed."""
+        given = {name: runtime.upload(torch.from_numpy(array)) for name, array in arrays.items() if name != "values"}
+        grid = detail = torch.zeros(0, 0, 0, device=runtime.device())
+        if self.whitening:
+            with runtime.autocast(self.models.backbones.precision):
+                grid = self.whitening(given["grid"])
+            detail = given["detail"].to(grid.dtype)
+        proposals = Proposals(*map(runtime.upload, astuple(Proposals.none())))
+        if "boxes" in given:
+            count = int((arrays["objectness"] >= 0).sum())
+            proposals = Proposals(given["boxes"][:count], given["objectness"][:count])
         context = None
         if "scene" in given:
             context = context_term(given["scene"], given.get("image", 0 * given["scene"]), self.memory).cpu()
-        detail = given["detail"].to(grid.dtype)
-        return ImageFeatures(size, pixels, grid, detail, proposals, empty, Priors.none(grid), context, scene.names)
+        values = cache(lambda: runtime.upload(torch.from_numpy(teacher()["values"]))) if self.models.teaches else None
+        prototypes, priors = torch.zeros(0, grid.shape[2], device=grid.device), Priors.none(grid)
+        return ImageFeatures(size, pixels, grid, detail, proposals, prototypes, priors, context, scene.names, values)

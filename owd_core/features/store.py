@@ -12,8 +12,9 @@ from PIL.Image import Image, Transpose
 from owd_core.cache import Arrays, Cache, Namespace
 from owd_core.data.images import open_photo
 from owd_core.data.records import Photo
-from owd_core.features.transforms import Transform
+from owd_core.features.transforms import SCENES, Transform
 from owd_core.pretrained.loading import Pretrained
+from owd_core.pretrained.weights import is_endpoint
 from owd_core.progress import Progress
 
 T = TypeVar("T")
@@ -56,14 +57,16 @@ class FeatureStore:
         name = photo.sha if flip is None else f"{photo.sha}-{flip.name}"
         return self.namespace(transform).get_or_compute(name, compute, only)
 
-    def fill(self, task: str, transforms: Sequence[Transform], photos: Sequence[Photo]) -> None:
-        """Compute what the cache lacks, in batches. Each photo is decoded once for all transforms."""
+    def fill(self, task: str, transforms: Sequence[Transform], photos: Sequence[Photo]) -> set[str]:
+        """Compute what the cache lacks, in batches, and return the photos for which a transform gave nothing."""
+        failed: set[str] = set()
         missing = [photo for photo in photos if any(photo.sha not in self.namespace(each) for each in transforms)]
         if not missing:
-            return
+            return failed
         from owd_core.pretrained.runtime import device
 
-        size = GPU_BATCH if device().type == "cuda" else CPU_BATCH
+        remote = SCENES in transforms and is_endpoint(self.models.backbones.caption or "")
+        size = GPU_BATCH if remote or device().type == "cuda" else CPU_BATCH
         images = prefetch(self.image, missing, 2 * size, DECODERS)
         batch: dict[str, Image] = {}
         for photo in self.progress.track(task, missing):
@@ -74,8 +77,12 @@ class FeatureStore:
                     if not namespace.full and (lacking := [sha for sha in batch if sha not in namespace]):
                         results = self._compute(transform, [batch[sha] for sha in lacking])
                         for sha, arrays in zip(lacking, results, strict=True):
-                            namespace.put(sha, arrays)
+                            if arrays:
+                                namespace.put(sha, arrays)
+                            else:
+                                failed.add(sha)
                 batch = {}
+        return failed
 
     def _compute(self, transform: Transform, images: Sequence[Image]) -> list[Arrays]:
         from owd_core.pretrained.runtime import autocast

@@ -4,11 +4,13 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import astuple, dataclass
 
+import numpy as np
 from PIL.Image import Image
 
 from owd_core.cache import Arrays, pack_json
 from owd_core.code import code_digest
 from owd_core.data.records import Scene
+from owd_core.errors import OwdError
 from owd_core.pretrained.loading import Backbones, Pretrained
 
 
@@ -30,8 +32,18 @@ def grids(models: Pretrained, images: Sequence[Image]) -> list[Arrays]:
 
 
 def proposals(models: Pretrained, images: Sequence[Image]) -> list[Arrays]:
+    """Always `keep` of them, padded with an objectness of -1, so that photos make one table."""
     assert models.proposer
-    return [{"boxes": each.boxes.numpy(), "objectness": each.objectness.numpy()} for each in models.proposer(images)]
+    padded = []
+    for each in models.proposer(images):
+        extra = 0, models.backbones.keep - len(each.boxes)
+        objectness = np.pad(each.objectness.numpy(), extra, constant_values=-1)
+        padded.append({"boxes": np.pad(each.boxes.numpy(), (extra, (0, 0))), "objectness": objectness})
+    return padded
+
+
+def teacher(models: Pretrained, images: Sequence[Image]) -> list[Arrays]:
+    return [{"values": values.numpy(), "image": whole.numpy()} for values, whole in models.teacher(images)]
 
 
 def embeddings(models: Pretrained, images: Sequence[Image]) -> list[Arrays]:
@@ -39,27 +51,58 @@ def embeddings(models: Pretrained, images: Sequence[Image]) -> list[Arrays]:
 
 
 def scenes(models: Pretrained, images: Sequence[Image]) -> list[Arrays]:
-    return [{"json": pack_json(astuple(scene))} for scene in models.captioner(images)]
-
-
-def unpack_scene(arrays: Arrays) -> Scene:
-    label, caption, names = json.loads(arrays["json"].tobytes())
-    return Scene(label, caption, tuple(names))
+    """An answer that was not understood gives no arrays, and so is not kept."""
+    return [{} if scene == Scene() else {"json": pack_json(astuple(scene))} for scene in models.captioner(images)]
 
 
 GRIDS = Transform(grids, ("patches", "cells"))
 PROPOSALS = Transform(proposals, ("proposals", "keep"))
+TEACHER = Transform(teacher, ("embedder", "teacher_cells"))
 EMBEDDINGS = Transform(embeddings, ("embedder",))
 SCENES = Transform(scenes, ("caption", "max_names"))
 
 
-def small_transforms(models: Pretrained) -> list[Transform]:
-    """The transforms besides the grids that these models have. Their results are small enough to version."""
-    return [PROPOSALS] * bool(models.backbones.proposals) + [EMBEDDINGS] * models.embeds_images
+def transforms_of(models: Pretrained) -> list[Transform]:
+    """The transforms whose arrays make up an image's features with these models."""
+    embedder = [TEACHER] if models.teaches else [EMBEDDINGS] * models.embeds_images
+    return [GRIDS] * bool(models.backbones.patches) + [PROPOSALS] * bool(models.backbones.proposals) + embedder
+
+
+def scene_transform(models: Pretrained) -> Transform:
+    """The transform from whose arrays `scene_of` reads a scene."""
+    if not models.backbones.caption and not models.teaches:
+        raise OwdError(
+            f"caption.model is null, which needs a SigLIP teacher, and {models.backbones.embedder} with "
+            f"embedder.cells={models.backbones.teacher_cells} is none. Name a captioner, such as microsoft/resnet-50."
+        )
+    return SCENES if models.backbones.caption else TEACHER
+
+
+def scene_of(models: Pretrained, arrays: Arrays) -> Scene:
+    """The captioner's answer; or the teacher's picks for the whole image and for windows over it."""
+    if "json" in arrays:
+        label, caption, names = json.loads(arrays["json"].tobytes())
+        return Scene(label, caption, tuple(names))
+    if "values" not in arrays:
+        return Scene()
+    import torch
+
+    from owd_core.features.teaching import embed_boxes, windows
+    from owd_core.pretrained.runtime import upload
+
+    values, whole = (upload(torch.from_numpy(arrays[name])) for name in ("values", "image"))
+    regions = embed_boxes(models.teacher, values, (1, 1), windows(1, 1, values.device))
+    return Scene(models.bank.place(whole), names=models.bank.likeliest(regions, models.backbones.max_names))
 
 
 def scene_embeddings(models: Pretrained, described: Sequence[Scene]) -> list[Arrays]:
     """E_text of each scene's label, and zeros where it has none."""
     labels = sorted({scene.label for scene in described})
-    vectors = dict(zip(labels, models.embedder.texts(labels).half().numpy(), strict=True)) if labels else {}
+    if not labels:
+        return []
+    if models.backbones.caption:
+        texts = models.embedder.texts(labels)
+    else:  # a model folder holds these, so detecting needs no text model
+        texts = models.bank.place_vectors[[*map(models.bank.places.index, labels)]].cpu()
+    vectors = dict(zip(labels, texts.half().numpy(), strict=True))
     return [{"scene": vectors[scene.label] * bool(scene.label)} for scene in described]

@@ -1,4 +1,4 @@
-"""How likely a candidate is to be a box of the class that was mentioned.
+"""How likely a candidate is to be a box of the class that was mentioned or suggested.
 
 The paper takes the best box by its rule, even when the object is not in view, and never a second one. Here the
 rule is one of several features, none of which depends on the class. A logistic regression weighs them. It is
@@ -36,6 +36,8 @@ PRIOR = {
     "around a better box": -0.3,
     "overlaps the best": 0.2,
     "size": 0.0,
+    "teacher": 0.5,
+    "unmentioned": -0.7,
 }
 # Strong, as V2L and the proposer have learned from the very boxes of the fit, which would flatter them.
 PRIOR_STRENGTH = 200.0
@@ -50,6 +52,13 @@ class Candidates:
     size: tuple[int, int]
     mentions: Sequence[Mention]
     arrays: Arrays
+    captioned: bool = True
+
+    @staticmethod
+    def of(size: tuple[int, int], named: Sequence[Mention], arrays: Arrays, captioned: bool) -> "Candidates | None":
+        """From the arrays of `CandidateSearch`, whose classes are those `named` and then the teacher's."""
+        labels = arrays["labels"].tolist()
+        return Candidates(size, [*named, *map(Mention, labels[len(named) :])], arrays, captioned) if labels else None
 
     def __getitem__(self, name: str) -> Tensor:
         return torch.from_numpy(self.arrays[name])
@@ -81,6 +90,7 @@ def box_features(found: Candidates, consensus: Tensor) -> Tensor:
     shared = intersection(boxes[:, None], boxes) * better
     objectness, pretrained = found["objectness"].logit(1e-3), found["is_pretrained"]
     rank = (found["rank"] + 1e-9).log()
+    share = torch.tensor([named.share for named in found.mentions])[mention]
     columns = [
         torch.ones_like(rank),
         pretrained,
@@ -91,7 +101,7 @@ def box_features(found: Candidates, consensus: Tensor) -> Tensor:
         found["rule"],
         found["mass"],
         found["match"],
-        torch.tensor([named.share for named in found.mentions])[mention],
+        share,
         similarity - 2,
         similarity - similarity.where(siblings, -torch.inf).amax(1),
         similarity - negatives,
@@ -100,6 +110,8 @@ def box_features(found: Candidates, consensus: Tensor) -> Tensor:
         (shared / area(boxes)).amax(1),
         iou(boxes, boxes[leaders]).gather(1, mention[:, None])[:, 0],
         (area(boxes) / (found.size[0] * found.size[1])).log() / 2 + 1,
+        (found["teacher"] + 1e-3).log() + 1 if "teacher" in found.arrays else torch.zeros_like(rank),
+        ((share == 0) & found.captioned).float(),
     ]
     return torch.stack(columns, 1)
 
@@ -125,7 +137,7 @@ def fit_weights(examples: Sequence[tuple[Tensor, Tensor, Tensor]]) -> Tensor:
     return weights.float()
 
 
-def distinct(found: Candidates, confidence: Tensor, further: bool) -> list[int]:
+def distinct(found: Candidates, confidence: Tensor, further: bool, least: float = 0.0) -> list[int]:
     """The rows to keep, best first: one box per object, and one class per box."""
     boxes, mention = found["boxes"], found["mention"]
     overlap = iou(boxes, boxes)
@@ -133,7 +145,8 @@ def distinct(found: Candidates, confidence: Tensor, further: bool) -> list[int]:
     same_object = (overlap > SAME_OBJECT_IOU) | (nested > SAME_OBJECT_SHARE) | (not further)
     clashes = torch.where(mention[:, None] == mention, same_object, overlap > SAME_OBJECT_SHARE).numpy()
     kept: list[int] = []
-    for row in confidence.argsort(descending=True, stable=True).tolist():
+    order = confidence.argsort(descending=True, stable=True)
+    for row in order[confidence[order] >= least].tolist():
         if not clashes[row, kept].any():
             kept.append(row)
     return kept

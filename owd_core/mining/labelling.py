@@ -16,6 +16,7 @@ from owd_core.mining.confidence import Candidates, box_features, distinct, fit_w
 from owd_core.params import Mine
 
 LOWEST_THRESHOLD = 0.3  # however well the held-back slice goes, a box that is likely wrong is not a label
+HOPELESS = 0.05  # a box under this can neither pass nor move a threshold
 MAX_FITTED_PHOTOS = 5000
 TAKEN_IOU = 0.7
 
@@ -62,8 +63,13 @@ class Labeller:
         if self.params.threshold is None and self.params.min_yield:
             best = defaultdict(list)
             for sample in unlabelled:
-                for name, confidence in {one.label: one.confidence for one in self.labels(sample)[::-1]}.items():
-                    best[name].append(confidence)
+                # Where there are captions, only a mention says that the class is there to be found.
+                found = self.candidates(sample)
+                expected = [each for each in found.mentions if each.caption or not found.captioned] if found else []
+                surest = {one.label: one.confidence for one in self.labels(sample)[::-1]}
+                for name in (self.names[each.label] for each in expected):
+                    if name not in sample.exhaustive:
+                        best[name].append(surest.get(name, 0.0))
             for name, confidences in best.items():
                 yielding = float(np.quantile(confidences, 1 - self.params.min_yield))
                 thresholds[name] = max(LOWEST_THRESHOLD, min(threshold, yielding))
@@ -84,13 +90,13 @@ class Labeller:
     def _ranked(self, sample: Sample) -> Iterator[PseudoLabel]:
         if found := self.candidates(sample):
             confidence = (box_features(found, self.consensus) @ self.weights).sigmoid()
-            for row in distinct(found, confidence, self.params.further_instances):
+            least = 0.0 if self.params.threshold is not None else HOPELESS
+            for row in distinct(found, confidence, self.params.further_instances, least):
                 index = int(found.arrays["mention"][row])
                 mention, (x0, y0, x1, y1) = found.mentions[index], found.arrays["boxes"][row].tolist()
                 name, heat = self.names[mention.label], found.arrays["heat"][index]
-                yield PseudoLabel(
-                    sample.photo.sha, name, (x0, y0, x1, y1), float(confidence[row]), mention.caption, heat
-                )
+                box, source = (x0, y0, x1, y1), "caption" if mention.caption else "teacher"
+                yield PseudoLabel(sample.photo.sha, name, box, float(confidence[row]), mention.caption, heat, source)
 
 
 def _overlap(boxes: Tensor, labels: Sequence[str], sample: Sample) -> Tensor:

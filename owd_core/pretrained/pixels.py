@@ -35,6 +35,8 @@ def map_by_size(
     images: Sequence[Image.Image],
     size_of: Callable[[Image.Image], tuple[int, int]],
     dtype: torch.dtype,
+    mean: Sequence[float] = _MEAN,
+    std: Sequence[float] = _STD,
 ) -> list[T]:
     """Run `model` on normalised pixels [b, 3, h, w], and return its results in the order of `images`.
 
@@ -47,11 +49,11 @@ def map_by_size(
     groups: dict[object, list[int]] = defaultdict(list)
     for index, pixels in enumerate(resized):
         groups[pixels.shape if device().type == "cuda" else index].append(index)
-    mean, std = (255 * torch.tensor(values, device=device()) for values in (_MEAN, _STD))
+    shift, scale = (255 * torch.tensor(values, device=device()) for values in (mean, std))
     results: dict[int, T] = {}
     for group in groups.values():
         batch = upload(torch.from_numpy(np.stack([resized[index] for index in group])))
         with torch.no_grad():
-            outputs = model(((batch - mean) / std).to(dtype).permute(0, 3, 1, 2))
+            outputs = model(((batch - shift) / scale).to(dtype).permute(0, 3, 1, 2))
             results.update(zip(group, outputs, strict=True))
     return [results[index] for index in range(len(images))]

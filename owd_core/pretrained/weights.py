@@ -132,6 +132,19 @@ def config(reference: str) -> dict[str, Any]:
     return dict(json.loads(file.read_bytes())) if file.exists() else {}
 
 
+def open_clip_config(reference: str) -> dict[str, Any]:
+    """The model's `open_clip_config.json`; empty if it is no open_clip model."""
+    file = resolve(reference) / "open_clip_config.json"
+    return dict(json.loads(file.read_bytes())) if file.exists() else {}
+
+
+def open_clip_checkpoint(reference: str) -> Path:
+    file = resolve(reference) / "open_clip_model.safetensors"  # open_clip prefers a pickle to most other names
+    if not file.exists():
+        raise OwdError(f"The model {reference} has no {file.name}. Save its weights under that name.")
+    return file
+
+
 def files(reference: str) -> list[Path]:
     """The files that load the model with no network. Some lie in subfolders of `resolve(reference)`."""
     return _files(resolve(reference))

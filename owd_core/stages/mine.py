@@ -1,6 +1,7 @@
-"""Pseudo-labels for the classes that captions name and boxes leave out."""
+"""Pseudo-labels for the classes that boxes leave out, from captions and from the teacher."""
 
 import json
+from collections.abc import Callable
 from functools import partial
 
 from safetensors.torch import load_file
@@ -8,15 +9,17 @@ from safetensors.torch import load_file
 from owd_core.data.mentions import Mentions
 from owd_core.data.records import PseudoLabel, Sample
 from owd_core.data.tables import write_pseudo_labels
+from owd_core.data.vocabulary import phrase
 from owd_core.detection.network import Network
 from owd_core.detection.settings import region_settings
 from owd_core.export.model_folder import CLASSES, NETWORK
+from owd_core.features.dataset import StoredFeatures
 from owd_core.mining.candidates import CandidateSearch, find_mentions
 from owd_core.mining.confidence import Candidates
 from owd_core.mining.labelling import Labeller
 from owd_core.pretrained import runtime
 from owd_core.stages.context import Context
-from owd_core.stages.outputs import LABELS, METRICS
+from owd_core.stages.outputs import LABELS, METRICS, UNFOUND
 
 
 def run(context: Context) -> None:
@@ -26,24 +29,9 @@ def run(context: Context) -> None:
     summary: dict[str, float | None] = dict.fromkeys(("threshold", "precision", "recall"))
     unlabelled = [sample for sample in samples if not sample.held_back and len(sample.exhaustive) < len(names)]
     if params.enabled and unlabelled:
-        network = Network.build(region_settings(context.params), context.aligner.v2l)
-        network.load(context.output_of("propose") / NETWORK)
-        words = load_file(context.output_of("align") / CLASSES, str(runtime.device()))["words"]
-        search = CandidateSearch(context.aligner, words, network.propose, params, context.params.precision)
-        # No threshold shapes the candidates, so a new one costs no model a pass.
-        cache = context.cache("mine", "candidates", context.params.proposals, params.matcher, params.attention)
-        mentions = Mentions(photos.dataset.categories)
-        rows = {sample.photo.sha: row for row, sample in enumerate(samples)}
-
-        def candidates(sample: Sample) -> Candidates | None:
-            photo, named = sample.photo, find_mentions(mentions, photos.captions(sample))
-            features = partial(photos.features, rows[photo.sha], context.extractor)
-            arrays = cache.get_or_compute(photo.sha, lambda: search(features(), named)) if named else None
-            return Candidates((photo.width, photo.height), named, arrays) if arrays else None
-
+        candidates = cached_candidates(context, photos)
         for sample in context.progress.track("mine", context.share(samples)):
-            if sample.photo.sha not in cache:
-                candidates(sample)
+            candidates(sample)
         if context.shard:
             return
         labeller = Labeller.fit(samples, names, context.aligner.v2l.linear.in_features, candidates, params)
@@ -59,3 +47,28 @@ def run(context: Context) -> None:
         context.progress.note(f"Mined {len(labels):,} boxes at confidence {threshold:.2f}. Precision: {estimate}.")
     write_pseudo_labels(context.out / LABELS, labels)
     (context.out / METRICS).write_text(json.dumps({**summary, "labels": len(labels)}), encoding="utf-8")
+    found = {label.label for label in labels}.union(*(sample.labels for sample in samples))
+    (context.out / UNFOUND).write_text(json.dumps({"unfound": [name for name in names if name not in found]}), "utf-8")
+
+
+def cached_candidates(context: Context, photos: StoredFeatures) -> Callable[[Sample], Candidates | None]:
+    """Gives a photo's candidates. No threshold shapes them, so a new one costs no model a pass."""
+    params, categories, models = context.params.mine, photos.dataset.categories, context.store.models
+    network = Network.build(region_settings(context.params), context.aligner.v2l)
+    network.load(context.output_of("propose") / NETWORK)
+    words = load_file(context.output_of("align") / CLASSES, str(runtime.device()))["words"]
+    phrases = [phrase(category.name) for category in categories]
+    search = CandidateSearch(context.aligner, phrases, words, models, network.propose, params)
+    settings = context.params.proposals, params.matcher, params.attention, params.unmentioned
+    cache, mentions = context.cache("mine", "candidates", settings), Mentions(categories)
+    rows = {sample.photo.sha: row for row, sample in enumerate(photos.dataset.samples)}
+
+    def candidates(sample: Sample) -> Candidates | None:
+        photo, captions = sample.photo, photos.captions(sample)
+        if not (named := find_mentions(mentions, captions)) and not (models.teaches and params.unmentioned):
+            return None
+        features = partial(photos.features, rows[photo.sha], context.extractor)
+        arrays = cache.get_or_compute(photo.sha, lambda: search(features(), named))
+        return Candidates.of((photo.width, photo.height), named, arrays, bool(captions))
+
+    return candidates

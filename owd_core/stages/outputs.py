@@ -6,7 +6,7 @@ import yaml
 
 SHARDED = ("caption", "embed", "mine", "predict")
 HASHES, SCENES, LABELS, METRICS = "hashes.txt", "scenes.parquet", "labels.parquet", "metrics.json"
-FLIPS, ENTRIES, CURVES = "flips.safetensors", "entries.safetensors", "curves.json"
+FLIPS, ENTRIES, CURVES, UNFOUND = "flips.safetensors", "entries.safetensors", "curves.json", "classes.json"
 
 
 def output_of(stage: str, role: str = "") -> Path:

@@ -1,16 +1,21 @@
 """The model: the trained weights, the whole vocabulary, and the memory with `examples` added."""
 
+import copy
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
+from owd_core.data.left_out import LeftOut
 from owd_core.data.records import Category, Dataset
-from owd_core.data.tables import read_categories, read_hashes
+from owd_core.data.splitting import without_val
+from owd_core.data.tables import read_categories
 from owd_core.data.vocabulary import merge, phrase
 from owd_core.detection.classes import ClassVectors
 from owd_core.detection.network import Network
+from owd_core.detection.settings import Supervision
 from owd_core.detector import Detector
 from owd_core.export.model_folder import CLASSES, MEMORY, NETWORK, ModelConfig
 from owd_core.memory.entries import Entries
@@ -18,7 +23,7 @@ from owd_core.memory.store import shortlisted
 from owd_core.pretrained.runtime import upload
 from owd_core.stages.context import Context
 from owd_core.stages.outputs import HASHES
-from owd_core.training.finishing import calibrated, with_examples
+from owd_core.training.finishing import calibrated, with_examples, with_layouts
 
 
 def run(context: Context) -> None:
@@ -28,35 +33,45 @@ def run(context: Context) -> None:
     config = ModelConfig.of(context.params, categories)
     network = Network.build(config.network, context.aligner.v2l)
     network.load(context.output_of("train") / NETWORK)
-    vectors = _class_vectors(context, categories[len(trained) :])
-    detector = Detector(config, context.aligner, network, vectors, Entries.load(context.output_of("index") / MEMORY))
+    vectors, entries = _class_vectors(context, training.dataset), Entries.load(context.output_of("index") / MEMORY)
+    models = copy.copy(context.store.models)
+    models.backbones = config.backbones
+    detector = Detector(config, models, network, context.aligner, vectors, entries)
+    if new := [phrase(category.name) for category in categories[len(trained) :]]:
+        detector = replace(detector, vectors=vectors.joined(detector.query.embed(new)))
+    detector = with_layouts(detector, training, context.progress)
     detector = calibrated(detector, training, context.progress)  # before the examples, which may be held-back photos
     if context.params.memory.enabled and examples.dataset.samples:
-        phrases = vectors.phrases.cpu()
+        phrases = detector.vectors.phrases.cpu()
         added = examples.entries(_objects(context, examples.dataset, categories), phrases, context.extractor)
         detector = with_examples(detector, shortlisted(added, phrases, context.params.memory), training.dataset)
     detector.save(context.out)
 
 
-def _class_vectors(context: Context, new: Sequence[Category]) -> ClassVectors:
-    """The vectors of the classes that training knew, followed by those of the `new` ones."""
-    words = upload(load_file(context.output_of("align") / CLASSES)["words"])
+def _class_vectors(context: Context, training: Dataset) -> ClassVectors:
+    """The vectors of the classes that training knew."""
+    words = load_file(context.output_of("align") / CLASSES)["words"]
     phrases = load_file(context.output_of("index") / CLASSES)["phrases"]
-    if texts := [phrase(category.name) for category in new]:
-        words = torch.cat([words, context.aligner.v2l.words(context.store.models.words.names(texts))])
-        phrases = torch.cat([phrases, context.store.models.embedder.names(texts)])
-    return ClassVectors.of(words, upload(phrases))
+    kinds = dict.fromkeys((label.label for label in context.pseudo_labels()), Supervision.MINED)
+    kinds |= {name: Supervision.BOXED for sample in training.samples if not sample.held_back for name in sample.labels}
+    supervision = torch.tensor(
+        [kinds.get(each.name, Supervision.UNSEEN) for each in training.categories], dtype=torch.long
+    )
+    return ClassVectors.of(*map(upload, (words, phrases, supervision)))
 
 
 def _objects(
     context: Context, examples: Dataset, categories: Sequence[Category]
 ) -> Iterator[tuple[int, Tensor, Tensor]]:
-    """The row, boxes and labels of each example photo that is not in `val`."""
+    """The row, boxes and labels of each example photo that is no copy of one in `val`."""
     labels = {category.name: label for label, category in enumerate(categories)}
-    in_val = read_hashes(context.output_of("ingest", "val") / HASHES)
+    left_out = LeftOut()
+    usable = without_val(examples, context.root, context.output_of("ingest", "val") / HASHES, left_out)
+    for line in left_out.lines():
+        context.progress.note(f"Examples: {line}")
+    kept = {sample.photo.sha for sample in usable.samples}
     for row, sample in enumerate(examples.samples):
-        if sample.photo.sha in in_val:
-            context.progress.note(f"The example {sample.photo.name} is a `val` photo, so it is left out.")
+        if sample.photo.sha not in kept:
             continue
         single = [index for index in range(len(sample.labels)) if not (sample.crowd and sample.crowd[index])]
         yield row, torch.tensor(sample.boxes[single]), torch.tensor([labels[sample.labels[index]] for index in single])

@@ -13,7 +13,7 @@ from owd_core.training.detector import train_network
 
 
 def run(context: Context) -> None:
-    photos, augment = context.photos(), Augmenter.load(context.output_of("align") / FLIPS)
+    photos, augment = context.photos(), Augmenter.load(context.output_of("align") / FLIPS, context.params.train.flips)
     torch.manual_seed(context.params.seed)
     network = Network.build(region_settings(context.params), context.aligner.v2l)
     labelled, no_classes = TrainingSet(photos.dataset), Classes((), torch.zeros(0, 0))

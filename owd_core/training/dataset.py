@@ -36,6 +36,8 @@ class TrainingSet:
             if not sample.held_back and (sample.labels or sample.exhaustive or self._mined[sample.photo.sha])
         }
         self._counts = Counter(label for labels in self._classes.values() for label in labels)
+        # With no true box at all, nothing else could teach what is not an object.
+        self._closed = not any(sample.labels or sample.exhaustive for sample in self.samples)
         self.rows = list(self._classes) if self._counts else []
         self.seen = torch.tensor([label in self._counts for label in range(len(self._index))], dtype=torch.bool)
 
@@ -60,7 +62,7 @@ class TrainingSet:
         true = list(zip(sample.boxes.tolist(), sample.labels, crowd, strict=True))
         objects = [(box, name, 1.0) for box, name, is_crowd in true if not is_crowd]
         objects += [(list(m.box), m.label, m.confidence) for m in self._mined[sample.photo.sha]]
-        exhaustive = torch.zeros(len(self._index), dtype=torch.bool)
+        exhaustive = torch.full((len(self._index),), self._closed)
         crowded = {name for _, name, is_crowd in true if is_crowd}
         exhaustive[[self._index[name] for name in sample.exhaustive - crowded]] = True
         return Target(

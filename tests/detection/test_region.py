@@ -74,7 +74,7 @@ def test_it_learns_objects_in_the_far_corner_of_wide_and_tall_images(params):
     assert network.head.v2l.linear.weight.equal(torch.eye(8))
     for image, target in zip(images, targets, strict=True):
         with torch.no_grad():
-            found = select(network.eval().score(image, CLASSES), CLASSES.phrases, 0.5, PostProcessing(1, 0))
+            found = select(network.eval().score(image, CLASSES), CLASSES.phrases, 0.5, PostProcessing(1), 0)
         assert found.labels == (CLASSES.phrases[target.labels[0]],)
         assert iou(torch.from_numpy(found.boxes), target.boxes) > 0.6
 
@@ -190,4 +190,4 @@ def test_padding_in_a_batch_leaves_an_images_features_as_they_are(params):
 @pytest.mark.parametrize(("weight", "left"), [(0.8, 1), (0.0, 0)])
 def test_the_fusion_weight_decides_whose_box_stands(weight, left):
     scored = Scored(torch.tensor([[0.0, 0, 10, 6], [1, 0, 10, 9]]), torch.tensor([[0.9], [0.8]]), external=1)
-    assert select(scored, ["a"], 0.5, PostProcessing(10, weight)).boxes[:, 0].tolist() == [left]
+    assert select(scored, ["a"], 0.5, PostProcessing(10), weight).boxes[:, 0].tolist() == [left]

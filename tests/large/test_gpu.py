@@ -14,6 +14,7 @@ from owd_core.pretrained.blip import BlipMatcher
 from owd_core.pretrained.open_clip import OpenClipEmbedder
 from owd_core.pretrained.owl import OwlProposer
 from owd_core.pretrained.patches import PatchEncoder
+from owd_core.pretrained.teacher import Teacher
 
 pytestmark = [
     pytest.mark.large,
@@ -105,9 +106,14 @@ def test_grad_cam_in_bf16_is_close_to_fp32(tmp_path, images):
 
 def test_the_embedder_does_not_depend_on_the_batch(tmp_path, picture):
     """Random weights embed everything alike, so a vector must also be nearer its twin than any other."""
-    embedder = OpenClipEmbedder(random_models.embedder(tmp_path, FULL), "bf16")
-    assert on_gpu(embedder.model) and embedder.dim == 1152
+    reference = random_models.embedder(tmp_path, FULL)
+    embedder, teacher = OpenClipEmbedder(reference, "bf16", ["{}"]), Teacher(reference, 576, "bf16")
+    assert on_gpu(teacher.model) and embedder.dim == 1152
+
+    def regions(images):
+        return teacher.regions(torch.stack([values[:4, :4].mean((0, 1)) for values, _ in teacher(images)]).cuda())
+
     pictures = [picture((640, 480), colour=colour) for colour in ("red", "green", "blue")]
-    for embed, batch in ((embedder.images, pictures), (embedder.names, LVIS.phrases[:100])):
+    for embed, batch in ((embedder.images, pictures), (regions, pictures)):
         cosines = embed(batch) @ embed(batch[-1:])[0]
         assert cosines[-1] > 0.99 and cosines[-1] > cosines[:-1].max()

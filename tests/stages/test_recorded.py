@@ -14,7 +14,8 @@ from owd_flows.workspace import creation
 from tests.stages.conftest import run
 
 RECORD = Path(__file__).with_name("recorded.json")
-TINY = {"precision": "fp32", "patches.cells": 48, "proposals.pretrained": None}
+TINY = {"precision": "fp32", "patches.cells": 48, "proposals.pretrained": None, "caption.max_names": 10}
+TINY |= {"embedder.model": "sentence-transformers/all-MiniLM-L6-v2", "caption.model": "microsoft/resnet-50"}
 for stage in ("align", "propose", "train"):
     TINY |= {f"{stage}.steps": 4, f"{stage}.epochs": 0}
 

@@ -12,17 +12,10 @@ from owd_core.cache import digest
 from owd_core.data.images import open_photo
 from owd_core.data.sources import Source, snapshot
 from owd_core.data.tables import read_dataset, read_detections, read_pseudo_labels, write_dataset
-from owd_core.evaluation.thresholds import Curve
 from owd_core.memory.entries import Entries, photo_id
 from owd_core.pretrained.patches import PatchEncoder
 from owd_core.stages.__main__ import run_stage
-
-
-def found_share(root):
-    """The best recall on `val` at a precision of a half."""
-    found = read_detections(root / "out/predict/detector.parquet")
-    curve = Curve.of((found[sample.photo.sha], sample) for sample in read_dataset(root / "out/ingest/val").samples)
-    return curve.recall[curve.precision >= 0.5].max(initial=0)
+from tests.stages.conftest import found_share
 
 
 def test_held_back_photos_stay_out_of_the_memory_and_the_labels(finished):
@@ -118,8 +111,12 @@ def test_a_blank_image_gets_no_label_whatever_its_caption_says(copy, tmp_path):
     assert labelled and blank not in labelled
 
 
-def test_the_papers_backbones_and_fusion_encoder_can_be_selected(copy, params):
-    changes = {"patches.model": params.caption.model, "patches.cells": 35, "align.words": params.embedder.model}
+def test_the_papers_backbones_and_fusion_encoder_can_be_selected(copy):
+    changes = {
+        "patches.model": "microsoft/resnet-50",
+        "patches.cells": 35,
+        "align.words": "sentence-transformers/all-MiniLM-L6-v2",
+    }
     changes |= {"align.mlm_itm": True, "mine.attention": "fusion", "align.batch_size": 16, "align.cells": 20}
     copy.run(changes | {"propose.steps": 0, "train.steps": 0, "propose.epochs": 1, "train.epochs": 1}, first="embed")
     assert load_file(copy.root / "out/package/aligner.safetensors")["v2l.linear.weight"].shape == (384, 2048)

@@ -14,8 +14,13 @@ def detect(
     context: typer.Context,
     paths: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_DIR...")],
     model: Annotated[
-        str, typer.Option(metavar="REF", help="A version number, an MLflow alias or a model folder.")
-    ] = "champion",
+        str | None,
+        typer.Option(
+            metavar="REF",
+            help="A version number, an MLflow alias, a model folder, or `pretrained`. By default the champion, "
+            "and outside a workspace the pretrained models.",
+        ),
+    ] = None,
     classes: Annotated[
         str | None, typer.Option(metavar="A,B", help="Any names, seen in training or not. The model's by default.")
     ] = None,
@@ -37,9 +42,17 @@ def detect(
     pictures = detection.name_pictures(images, draw) if draw else {}
     if out and out.is_dir():
         raise OwdError(f"--out {out} is a folder. Name a file, such as {out / 'detections.json'}.")
+    model = model or ("champion" if _has_workspace(context) else "pretrained")
     # A folder that merely happens to be called "3" or "champion" does not hide the version.
     if (Path(model) / "model.json").is_file() or "/" in model:
         folder = Path(model)
+    elif model == "pretrained":
+        if names is None and not open_ended:
+            raise OwdError(
+                "The pretrained models, which detect outside a workspace, have no classes of their own. "
+                "Give --classes A,B or --open-ended, or name a trained model with -C DIR or --model FOLDER."
+            )
+        folder = None
     else:
         from owd_flows.tracking.references import resolve
         from owd_flows.workspace.storage import fetch_output
@@ -47,6 +60,16 @@ def detect(
         workspace = workspace_of(context)
         folder = fetch_output(workspace, resolve(workspace, model).commit, "out/package")
     detection.run(folder, images, names, open_ended, threshold, out, pictures)
+
+
+def _has_workspace(context: typer.Context) -> bool:
+    """Whether the command is in a workspace. One that -C names must exist."""
+    try:
+        return bool(workspace_of(context))
+    except OwdError:
+        if context.obj != Path():
+            raise
+        return False
 
 
 def evaluate(

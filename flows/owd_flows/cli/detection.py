@@ -60,7 +60,7 @@ def name_pictures(images: Mapping[Path, str], folder: Path) -> dict[Path, Path]:
 
 
 def run(
-    model: Path,
+    model: Path | None,
     images: Mapping[Path, str],
     classes: Sequence[str] | None,
     open_ended: bool,
@@ -73,7 +73,9 @@ def run(
     from owd_core.pretrained.runtime import reuse_freed_memory
 
     reuse_freed_memory()
-    detector = Detector.load(model)
+    if model is None:
+        note("Detecting with the pretrained models. The first use downloads them and embeds the built-in names.")
+    detector = Detector.load(model) if model else Detector.pretrained()
     unreadable: set[object] = set()
 
     def report(image: object, error: OwdError) -> None:

@@ -35,8 +35,8 @@ class RegionNetwork(Network):
         self.head = RegionHead(v2l, settings.decoder.width, settings.head)
         self.register_buffer("localises", torch.tensor(False))
 
-    def forward(self, inputs: Inputs, words: Tensor, few_shot: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Its own boxes [q, 4] in cells, and scores [q + p, c]: of those, then of the proposals as they came."""
+    def forward(self, inputs: Inputs, words: Tensor, few_shot: Tensor | None = None) -> tuple[Tensor, ...]:
+        """Its own boxes [q, 4] in cells; then scores [q + p, c] and objectness of those and of the proposals."""
         settings, grid = self.settings, inputs.grid
 
         def probabilities(regions: Tensor, states: Tensor, scoring: Scoring) -> Tensor:
@@ -45,7 +45,8 @@ class RegionNetwork(Network):
 
         if not self.localises:
             regions, states = pool(grid, inputs.proposals, centred=True), grid.new_zeros(1, settings.decoder.width)
-            return inputs.proposals[:0], probabilities(regions, states, settings.own) * inputs.objectness[:, None]
+            scores = probabilities(regions, states, settings.own) * inputs.objectness[:, None]
+            return inputs.proposals[:0], scores, inputs.objectness
         queries, output = self._localise(inputs)
         boxes, states, sources = output.boxes[0], output.states[0], queries.sources[0]
         quality = output.logits[0, :, None].sigmoid()
@@ -58,14 +59,17 @@ class RegionNetwork(Network):
         regions = pool_unclaimed(grid, inputs.proposals, inputs.objectness > settings.sure_objectness)
         weights = inputs.objectness[:, None] ** settings.objectness_power
         weights = weights * quality[external] ** settings.external.quality_power
-        return boxes, torch.cat([scores, probabilities(regions, states[external], settings.external) * weights])
+        scores = torch.cat([scores, probabilities(regions, states[external], settings.external) * weights])
+        own = quality[:, 0] ** settings.own.quality_power
+        return boxes, scores, torch.cat([own, inputs.objectness**settings.objectness_power])
 
     def score(self, image: ImageFeatures, classes: Classes) -> Scored:
         if not self.localises and not len(image.proposals.boxes):
             image = replace(image, proposals=self.propose(image))
-        boxes, scores = self(Inputs.of(image), classes.words, classes.few_shot)
+        boxes, scores, objectness = self(Inputs.of(image), classes.words, classes.few_shot)
         external = image.proposals.boxes
-        return Scored(torch.cat([boxes / cells_per_pixel(image.size, image.grid), external]), scores, len(external))
+        boxes = torch.cat([boxes / cells_per_pixel(image.size, image.grid), external])
+        return Scored(boxes, scores, len(external), objectness)
 
     def propose(self, image: ImageFeatures) -> Proposals:
         """Class-agnostic boxes besides the pretrained proposer's: learned ones, and those of selective search."""
