@@ -30,7 +30,7 @@ class Teacher:
         self.cells, self.dtype = cells, runtime.dtype(precision)
         self.mean, self.std = pixels.get("mean", OPENAI_CLIP_MEAN), pixels.get("std", OPENAI_CLIP_STD)
         with torch.device("meta"):  # open_clip's own trunk, built alone: its text tower is three times the size
-            model = timm.create_model(
+            model: Any = timm.create_model(
                 vision["timm_model_name"], num_classes=0, global_pool="map", dynamic_img_size=True
             )
         with safe_open(weights.open_clip_checkpoint(reference), "pt") as file:
@@ -39,7 +39,7 @@ class Teacher:
             model.load_state_dict(state, assign=True)
         except RuntimeError as error:
             raise OwdError(f"The image tower of {reference} does not fit its weights. {str(error)[:300]}") from error
-        self.model: Any = model.to(runtime.device(), self.dtype).eval().requires_grad_(False)
+        self.model = model.to(runtime.device(), self.dtype).eval().requires_grad_(False)
         for block in self.model.blocks:  # on a CPU, the fused kernel is the slower one in bf16
             block.attn.fused_attn = runtime.device().type == "cuda" or precision == "fp32"
         self.stride: int = self.model.patch_embed.patch_size[0]
@@ -51,10 +51,9 @@ class Teacher:
         )
 
     def _encode(self, pixels: Tensor) -> list[tuple[Tensor, Tensor]]:
-        states, head = self.model.forward_features(pixels), self.model.attn_pool
-        patches = states[:, self.model.num_prefix_tokens :]
+        patches, head = self.model.forward_features(pixels)[:, self.model.num_prefix_tokens :], self.model.attn_pool
         values = head.kv(patches).chunk(2, -1)[1].unflatten(1, [side // self.stride for side in pixels.shape[2:]])
-        whole = F.normalize(head(states).float(), dim=-1)
+        whole = F.normalize(head(patches).float(), dim=-1)
         return list(zip(values.half().contiguous().cpu(), whole.half().cpu(), strict=True))
 
     @torch.no_grad()

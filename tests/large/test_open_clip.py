@@ -70,8 +70,6 @@ def test_the_teacher_is_the_librarys_image_tower(tiny, picture):
     )
 
     teacher.model.attn_pool.q.weight.zero_(), teacher.model.attn_pool.q.bias.zero_()  # even attention is a plain mean
-    teacher.model.norm.register_forward_hook(lambda _, __, states: states[:, -100:])
-    teacher.model.num_prefix_tokens = 0  # so that both leave out the class token, which a real SigLIP lacks
     region = teacher.regions(values.float().mean((0, 1))[None].to(teacher.model.pos_embed.device))
     torch.testing.assert_close(region[0].cpu(), teacher([image])[0][1].float(), atol=2e-3, rtol=0)
 
