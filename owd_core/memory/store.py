@@ -1,54 +1,57 @@
 """The memory's index in Milvus: Milvus Lite in a folder, or a server."""
 
 import os
+import re
 import tempfile
+import time
+import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import torch
+from grpc import RpcError  # type: ignore[import-untyped]
 from pymilvus import DataType, MilvusClient, MilvusException
 from torch import Tensor
 
-from owd_core.cache import digest
 from owd_core.errors import OwdError
 from owd_core.memory.entries import Entries
 from owd_core.params import Memory
 
 ROWS_PER_INSERT = 512
-CONNECT_SECONDS = 20
+CONNECT_SECONDS, CALL_SECONDS = 20, 600  # by default, pymilvus waits for ever
+SECONDS_TO_ABANDON = 7 * 24 * 3600  # a collection this old was left by a process that was killed
 
 
 class Store:
-    """A collection is named after its content. Versions share a server without overwriting one another."""
+    """An index of the entries, in a collection of its own, so that runs can share a server."""
 
     def __init__(self, client: MilvusClient, entries: Entries) -> None:
         self.client, self.labels = client, entries.labels
-        self.name = "owd_" + digest(entries.keys.numpy(), entries.labels.numpy())
-        if not client.has_collection(self.name):
-            self._build(entries)
-        client.load_collection(self.name)
+        self.name = f"owd_{int(time.time())}_{uuid.uuid4().hex}"
 
-    def _build(self, entries: Entries) -> None:
-        """Under another name until it is whole, so that an interrupted build is never taken for an index."""
-        draft = f"{self.name}_draft"
-        self.client.drop_collection(draft)
+    def build(self, entries: Entries) -> None:
         schema = self.client.create_schema()
         schema.add_field("row", DataType.INT64, is_primary=True)
         schema.add_field("label", DataType.INT64)
         schema.add_field("key", DataType.FLOAT_VECTOR, dim=entries.keys.shape[1])
         index = self.client.prepare_index_params()
         index.add_index("key", index_type="FLAT", metric_type="IP")
-        self.client.create_collection(draft, schema=schema, index_params=index, consistency_level="Strong")
+        self.client.create_collection(
+            self.name, schema=schema, index_params=index, consistency_level="Strong", timeout=CALL_SECONDS
+        )
         for rows in torch.arange(len(entries)).split(ROWS_PER_INSERT):
             columns = zip(rows.tolist(), entries.labels[rows].tolist(), entries.keys[rows].float().numpy(), strict=True)
-            self.client.insert(draft, [{"row": row, "label": label, "key": key} for row, label, key in columns])
-        self.client.flush(draft)
-        self.client.rename_collection(draft, self.name)
+            batch = [{"row": row, "label": label, "key": key} for row, label, key in columns]
+            self.client.insert(self.name, batch, timeout=CALL_SECONDS)
+        self.client.flush(self.name, timeout=CALL_SECONDS)
+        self.client.load_collection(self.name, timeout=CALL_SECONDS)
 
     def search(self, queries: Tensor, limit: int, only: str = "") -> list[list[int]]:
         """The rows of the keys nearest to each query [n, e], among those that pass the filter `only`."""
-        found = self.client.search(self.name, queries.tolist(), filter=only, limit=limit, output_fields=["row"])
+        found = self.client.search(
+            self.name, queries.tolist(), filter=only, limit=limit, output_fields=["row"], timeout=CALL_SECONDS
+        )
         return [[hit["row"] for hit in hits] for hits in found]
 
     def shortlist(self, phrases: Tensor, limit: int) -> Tensor:
@@ -61,21 +64,33 @@ class Store:
 
 
 @contextmanager
-def open_store(entries: Entries, uri: str | None) -> Iterator[Store]:
-    """Without a `uri`, in a private Milvus Lite: a `.db` takes one process at a time, and entries rebuild it."""
+def connect(uri: str | None) -> Iterator[MilvusClient]:
+    """A client of the server; without a `uri`, of a private Milvus Lite, as a `.db` takes one process at a time."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        address, token = uri or str(Path(scratch) / "memory.db"), os.environ.get("OWD_MILVUS_TOKEN", "")
         try:
-            client = MilvusClient(
-                uri or str(Path(scratch) / "memory.db"),
-                token=os.environ.get("OWD_MILVUS_TOKEN", ""),
-                timeout=CONNECT_SECONDS,
-            )
-        except MilvusException as error:
-            raise OwdError(f"memory.uri {uri} cannot be reached: {error.message}") from error
+            with closing(MilvusClient(address, token=token, timeout=CONNECT_SECONDS)) as client:
+                yield client
+        except (MilvusException, RpcError) as error:
+            remedy = "Check the server and OWD_MILVUS_TOKEN, or set memory.uri=null." if uri else "Run again."
+            raise OwdError(f"Milvus at memory.uri {uri or 'null'} failed: {error}. {remedy}") from error
+
+
+@contextmanager
+def open_store(entries: Entries, uri: str | None) -> Iterator[Store]:
+    """An index that lasts for the block. The entries are the source of truth, so nothing stays on a server."""
+    with connect(uri) as client:
+        for name in client.list_collections(timeout=CALL_SECONDS):
+            made = re.fullmatch(r"owd_(\d+)_[0-9a-f]{32}", name)
+            if made and time.time() - int(made[1]) > SECONDS_TO_ABANDON:
+                client.drop_collection(name, timeout=CALL_SECONDS)
+        store = Store(client, entries)
         try:
-            yield Store(client, entries)
+            store.build(entries)
+            yield store
         finally:
-            client.close()
+            with suppress(MilvusException, RpcError):  # a later run drops it
+                client.drop_collection(store.name, timeout=CONNECT_SECONDS)
 
 
 def shortlisted(entries: Entries, phrases: Tensor, params: Memory) -> Entries:

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from pymilvus import MilvusClient
 
+from owd_core.errors import OwdError
 from owd_core.memory.entries import Entries, context_term, make_keys, make_values
 from owd_core.memory.retrieval import Shortlists, prototypes
 from owd_core.memory.store import open_store, shortlisted
@@ -72,7 +73,7 @@ def test_milvus_shortlists_the_entries_nearest_to_each_name(params):
     assert kept.photos.tolist() == [*sorted(nearest), *range(55, 60)]
 
 
-def test_a_server_gives_the_same_shortlists_and_keeps_one_index_per_memory(params, tmp_path):
+def test_a_server_gives_the_same_shortlists_and_is_left_with_no_index(params, tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
@@ -85,13 +86,18 @@ def test_a_server_gives_the_same_shortlists_and_keeps_one_index_per_memory(param
                     break
             time.sleep(0.1)
         entries, phrases = random_memory(params)
+        client = MilvusClient(f"http://127.0.0.1:{port}")
+        for name in ("other", f"owd_1000_{'0' * 32}"):  # someone else's, and one that a kill left long ago
+            client.create_collection(name, dimension=2)
         found = []
-        for uri in (None, f"http://127.0.0.1:{port}", f"http://127.0.0.1:{port}"):
+        for uri in (None, f"http://127.0.0.1:{port}"):
             with open_store(entries, uri) as store:
                 found.append(store.shortlist(phrases, 8).tolist())
-        assert found[0] == found[1] == found[2]
-        client = MilvusClient(uri)
-        assert client.list_collections() == [store.name]
+        assert found[0] == found[1]
+        assert client.list_collections() == ["other"]
+        with pytest.raises(OwdError, match=f"memory.uri {uri} failed"), open_store(entries, uri) as store:
+            client.drop_collection(store.name)
+            store.shortlist(phrases, 8)
         client.close()
     finally:
         server.kill()
