@@ -1,4 +1,5 @@
-# Where stages run. Nothing here changes what they compute, so none of it is versioned with a model.
+# Where stages run. None of it is versioned with a model: `processes`, which changes results, must equal the
+# parameter train.processes.
 version: 1
 
 context: null # a kubeconfig context; null: the cluster that owd itself runs in
@@ -42,4 +43,4 @@ stages:
   propose: *one-gpu
   index: *one-gpu
   package: *one-gpu
-  train: {<<: *one-gpu, cpu: 12, memory: 48Gi, gpus: 2, processes: 2} # torchrun: one process per GPU
+  train: {<<: *one-gpu, memory: 48Gi, gpus: 1, processes: 1} # torchrun: one process per GPU

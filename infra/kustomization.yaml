@@ -17,11 +17,12 @@ configMapGenerator:
     options: {disableNameSuffixHash: true} # flow-job.json refers to it by name
   - name: owd-driver
     literals:
-      - DVC_SITE_CACHE_DIR=/shared/dvc-state # kept between pods, or each run would hash all the data again
+      - DVC_SITE_CACHE_DIR=/tmp/dvc-state # the pod's own: SQLite's WAL does not work across nodes
       - HF_HOME=/shared/models
       - MLFLOW_TRACKING_URI=http://mlflow:5000
       - OWD_CLUSTER=/etc/owd/cluster.yaml
       - PREFECT_API_URL=http://prefect:4200/api
+      - PREFECT_CLIENT_MAX_RETRIES=8 # about eight minutes, for the server to restart in
     options: {disableNameSuffixHash: true}
   - name: owd-flow-job
     files: [flow-job.json]

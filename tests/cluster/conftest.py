@@ -112,7 +112,7 @@ class Driver:
             return {"mount": str(path), "source": {"hostPath": {"path": str(path)}}, "read_only": read_only}
 
         volumes = [volume(self.workspace, read_only=False), volume(HF_HUB_CACHE)]
-        env = {"HF_HUB_CACHE": HF_HUB_CACHE, "HF_HUB_OFFLINE": "1"}
+        env = {"HF_HUB_CACHE": HF_HUB_CACHE, "HF_HUB_OFFLINE": "1", "CUDA_VISIBLE_DEVICES": ""}  # the GPUs are pretend
         if "OWD_TEST_IMAGE" not in os.environ:  # a bare image borrows this machine's Python
             volumes += map(volume, sorted({"/usr", sys.base_prefix, sys.prefix, str(ROOT)}))
             env |= {"PATH": f"{PROGRAMS}:/usr/bin", "PYTHONPATH": f"{ROOT}:{ROOT / 'flows'}"}

@@ -1,5 +1,6 @@
 """Each fault ends in bounded time, with its cause, and leaves nothing on the cluster."""
 
+import json
 import re
 import shutil
 import signal
@@ -34,9 +35,10 @@ def names(kubectl, kinds):
         ({"image": "localhost/No Such Name"}, "cannot be pulled. InvalidImageName"),
         ({"secrets": ["absent"], "start_timeout": 8}, 'secret "absent" not found'),
         ({"service_account": "absent", "start_timeout": 2}, 'serviceaccount "absent" not found'),
+        ({"stages": {"ingest": {"gpus": 1}}, "env": {"CUDA_VISIBLE_DEVICES": "99"}}, "needs an NVIDIA driver for CUDA"),
         ({"namespace": "default"}, "role owd-driver in the namespace default"),
     ],
-    ids=["memory", "unschedulable", "image", "image name", "secret", "account", "rights"],
+    ids=["memory", "unschedulable", "image", "image name", "secret", "account", "no CUDA", "rights"],
 )
 def test_a_pod_that_cannot_run_fails_with_the_cause(driver, kubectl, workspace, changes, cause):
     driver.configure(**changes)
@@ -127,3 +129,14 @@ def test_a_job_that_someone_deletes_is_not_submitted_again(driver, kubectl):
     driver.wait_until(lambda: kubectl.get("jobs"))
     kubectl("delete", "jobs", "--all")
     assert "was deleted while it ran" in driver.finish(EXIT_REFUSED)
+
+
+def test_a_pod_on_a_dead_node_does_not_count_as_progress(driver, kubectl):
+    """The cluster has one node, so the pod is given the status in which the node controller leaves such a pod."""
+    driver.configure(defaults=NO_SUCH_NODE, start_timeout=6)
+    driver.start(*INGEST)
+    [pod] = driver.wait_until(lambda: names(kubectl, "pods"))
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "False"}]}
+    kubectl("patch", "pod", pod, "--subresource=status", "--patch", json.dumps({"status": status}))
+    assert f"The pod {pod} has given no sign of life for 6 s" in driver.finish(EXIT_REFUSED, seconds=90)
+    assert not kubectl.get("jobs,pods")

@@ -38,6 +38,18 @@ def test_the_work_pool_makes_a_valid_restricted_job(kubectl):
     assert len(dry_run(kubectl, [job])) == 1
 
 
+def test_dvcs_sqlite_state_is_on_no_shared_volume(manifests):
+    (settings,) = (each["data"] for each in manifests if each["kind"] == "ConfigMap" and "HF_HOME" in each["data"])
+    pod = json.loads((INFRA / "flow-job.json").read_bytes())["job_configuration"]["job_manifest"]["spec"]["template"][
+        "spec"
+    ]
+    mounts = pod["containers"][0]["volumeMounts"]
+    (mount,) = (
+        each["name"] for each in mounts if Path(settings["DVC_SITE_CACHE_DIR"]).is_relative_to(each["mountPath"])
+    )
+    assert {"name": mount, "emptyDir": {}} in pod["volumes"]
+
+
 def test_nothing_is_exposed_outside_the_cluster(manifests):
     assert not [each for each in manifests if each["kind"] in ("Ingress", "Secret")]
     assert {each["spec"].get("type", "ClusterIP") for each in manifests if each["kind"] == "Service"} == {"ClusterIP"}

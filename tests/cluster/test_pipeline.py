@@ -133,7 +133,8 @@ def test_cancelling_leaves_no_job_or_pod(driver, kubectl, untrained):
 
 def test_train_runs_under_torchrun_and_is_not_retried_when_refused(driver, untrained, local, set_params):
     driver.configure(stages={"train": {"gpus": 2, "processes": 2}})
-    set_params(untrained, {"train.batch_size": 1})
+    assert "--set train.processes=2" in driver.run(*RUN, code=1)
+    set_params(untrained, {"train.batch_size": 1, "train.processes": 2})
     printed = driver.run("owd-stage", "train", code=EXIT_REFUSED)
     assert "too few for 2 processes" in (untrained / ".owd/progress/train.jsonl").read_text(encoding="utf-8")
     assert len(set(re.findall(r"^\[owd-train-\S+\]", printed, re.MULTILINE))) == 1

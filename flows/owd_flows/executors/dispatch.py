@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 
 from owd_core.errors import EXIT_REFUSED, OwdError
-from owd_core.stages.__main__ import main as run_here
+from owd_flows.executors.torchrun import run_stage_command
 
 
 def main() -> int:
@@ -36,7 +36,7 @@ def _run(arguments: list[str]) -> int:
         stage, role = [*arguments, ""][:2]
         code = run_stage(load_cluster(Path(file)), Path.cwd(), stage, role)
     else:
-        code = run_here(arguments)
+        code = run_stage_command(arguments)
     # DVC would record this output under the new values, and never compute it for them.
     if _settings() != before:
         raise OwdError("params.yaml was edited while the stage ran, so its output was not kept. Run again.")

@@ -80,7 +80,8 @@ class KubernetesApi:
             if time.monotonic() > deadline:
                 raise OwdError(
                     f"The Job {doomed[0]['name']} was deleted, but its pods have not stopped. "
-                    f"See `kubectl --namespace {self.name} get pods`; their node may be down."
+                    f"See `kubectl --namespace {self.name} get pods --output wide`. If their node is down for good, "
+                    "`kubectl delete node NAME` frees them."
                 )
             for name in (job["name"] for job in doomed if "deletionTimestamp" not in job):
                 self._call(self._batch.delete_namespaced_job, 404, name=name, propagation_policy="Foreground")

@@ -46,31 +46,36 @@ def _run(cluster: Cluster, work: Work) -> None:
     for folder in (work.workspace, cache):
         cluster.check_shares(folder)
     params = Params.load(work.workspace / "params.yaml")
+    if work.stage == "train":
+        cluster.check_processes(params.train.processes)
     planned = plan(cluster, work, _resources(cluster, work, params))
     api = KubernetesApi(cluster)
     _open_to_pods(work, cache)
     api.remove(work.labels, keep=frozenset(job["metadata"]["name"] for job in planned.jobs))
     try:
-        # A draft with no Job behind it is finished work, whose Job expired before a driver came back.
-        for job in planned.jobs if api.jobs(work.labels) or not planned.draft.exists() else []:
+        # A temporary output with no Job behind it is finished work, whose Job expired before a driver came back.
+        for job in planned.jobs if api.jobs(work.labels) or not planned.output.exists() else []:
             name = job["metadata"]["name"]
             print("Submitted" if api.create(job) else "Attached to", "the Job", name, flush=True)
             wait_for(name, api, cluster, work)
     except UnreachableError:
         raise
-    except (OwdError, KeyboardInterrupt):
-        api.remove(work.labels)
+    except (OwdError, KeyboardInterrupt) as error:
+        try:
+            api.remove(work.labels)
+        except OwdError as stuck:
+            raise OwdError(f"{error}\n{stuck}".strip()) from error
         raise
     api.remove(work.labels)
-    if not planned.draft.exists():
+    if not planned.output.exists():
         raise OwdError(
-            f"The Job finished, but its output is not in {planned.draft}. "
+            f"The Job finished, but its output is not in {planned.output}. "
             "Check that the cluster file's volume is the one that holds this workspace."
         )
     shutil.rmtree(work.output, ignore_errors=True)
     work.output.parent.mkdir(parents=True, exist_ok=True)
-    planned.draft.rename(work.output)
-    shutil.rmtree(work.drafts)
+    planned.output.rename(work.output)
+    shutil.rmtree(work.temporary_outputs)
 
 
 def _resources(cluster: Cluster, work: Work, params: Params) -> Resources:
@@ -88,10 +93,10 @@ def _resources(cluster: Cluster, work: Work, params: Params) -> Resources:
 def _open_to_pods(work: Work, cache: Path) -> None:
     """Pods never run as root, so a driver that does gives them the outputs, and what they write to."""
     progress = work.progress.parent
-    for folder in (work.drafts, cache):
+    for folder in (work.temporary_outputs, cache):
         folder.mkdir(parents=True, exist_ok=True)
     if os.getuid() == 0:
-        written = [progress.parent, progress, *progress.iterdir(), work.drafts, cache, *cache.iterdir()]
+        written = [progress.parent, progress, *progress.iterdir(), work.temporary_outputs, cache, *cache.iterdir()]
         for path in (*written, *work.workspace.glob("out/**/*")):
             with suppress(FileNotFoundError):  # running pods prune the cache
                 os.chown(path, *pod_user(), follow_symlinks=False)

@@ -19,7 +19,7 @@ SECONDS_KEPT = 7 * 24 * 3600  # a finished Job that no driver came back for
 @dataclass(frozen=True)
 class JobPlan:
     jobs: list[Manifest]  # to run in turn
-    draft: Path  # where the last one leaves the output
+    output: Path  # where the last one leaves the output
 
 
 def pod_user() -> tuple[int, int]:
@@ -29,16 +29,16 @@ def pod_user() -> tuple[int, int]:
 
 def plan(cluster: Cluster, work: Work, resources: Resources) -> JobPlan:
     code, inputs = stage_digest(work.stage), work.inputs_digest()
-    draft = work.drafts / digest(code, inputs)
+    output = work.temporary_outputs / digest(code, inputs)
     command = ["python", "-m", "owd_flows.executors.kubernetes.pod", work.stage, work.role]
-    command += ["--code", code, "--inputs", inputs]
-    out = str(draft.relative_to(work.workspace))
-    whole = [*command, "--processes", str(resources.processes), "--out", out]
+    command += ["--code", code, "--inputs", inputs, "--gpus", str(resources.gpus)]
+    out = str(output.relative_to(work.workspace))
+    whole = [*command, "--out", out]
     jobs = [_job(cluster, work, resources, whole, pods=1)]
     if resources.shards > 1:
         shard = [*command, "--shard", "$(JOB_COMPLETION_INDEX)", str(resources.shards)]
         jobs.insert(0, _job(cluster, work, resources, shard, pods=resources.shards))
-    return JobPlan(jobs, draft)
+    return JobPlan(jobs, output)
 
 
 def _job(cluster: Cluster, work: Work, resources: Resources, command: list[str], pods: int) -> Manifest:

@@ -1,6 +1,7 @@
 """A pod's first process: the stage command, with the checks that running away from the driver calls for."""
 
 import argparse
+import os
 import shutil
 import signal
 import sys
@@ -10,24 +11,21 @@ from pathlib import Path
 from owd_core.code import stage_digest
 from owd_core.errors import EXIT_REFUSED, OwdError
 from owd_core.progress import Progress
-from owd_core.stages.__main__ import main as stage_command
 from owd_flows.executors.kubernetes.work import Work
+from owd_flows.executors.torchrun import run_stage_command
 
 
-def _torchrun(processes: int, arguments: list[str]) -> int:
-    """`torchrun`, but with the exit code of the first process to fail, on which retries depend."""
-    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
-    from torch.distributed.run import main as torchrun
+def _check_gpus(count: int) -> None:
+    """Refuse to fall back on the CPU, unless the cluster file hides the GPUs on purpose."""
+    if not count or os.environ.get("CUDA_VISIBLE_DEVICES") == "":
+        return
+    import torch
 
-    launch = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
-    try:
-        torchrun([*launch, "-m", "owd_core.stages", *arguments])
-    except ChildFailedError as error:
-        codes = [failure.exitcode for failure in error.failures.values()]
-        if EXIT_REFUSED in codes:
-            return EXIT_REFUSED
-        return 128 + signal.SIGKILL if -signal.SIGKILL in codes else 1
-    return 0
+    if (found := torch.cuda.device_count() if torch.cuda.is_available() else 0) < count:
+        raise OwdError(
+            f"The pod asked for {count} GPUs, and torch {torch.__version__} can use {found}. Its node needs an NVIDIA "
+            f"driver for CUDA {torch.version.cuda}, and the image must find that driver. To use the CPU, set `gpus: 0`."
+        )
 
 
 def _run(work: Work, options: argparse.Namespace) -> int:
@@ -41,11 +39,11 @@ def _run(work: Work, options: argparse.Namespace) -> int:
             f"The image holds other code for {work.stage} than the driver does, so its results would be "
             "recorded under the wrong code. Build the image from the driver's version of owd."
         )
+    _check_gpus(options.gpus)
     if options.shard:  # shards only fill the cache, whose keys cover their inputs
-        return stage_command([work.stage, work.role, "--shard", *options.shard])
+        return run_stage_command([work.stage, work.role, "--shard", *options.shard])
     check_inputs()
-    arguments = [work.stage, work.role, "--out", options.out]
-    code = _torchrun(options.processes, arguments) if options.processes > 1 else stage_command(arguments)
+    code = run_stage_command([work.stage, work.role, "--out", options.out])
     check_inputs()
     return code
 
@@ -57,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--code", required=True, help="the driver's digest of the stage's code")
     parser.add_argument("--inputs", required=True, help="the driver's digest of the stage's inputs")
     parser.add_argument("--shard", nargs=2, metavar=("INDEX", "COUNT"))
-    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--gpus", type=int, default=0)
     parser.add_argument("--out")
     options = parser.parse_args(argv)
     work = Work(Path.cwd(), options.stage, options.role)

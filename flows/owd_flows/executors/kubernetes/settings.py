@@ -1,4 +1,4 @@
-"""The cluster file: where stages run, never what they compute. `infra/cluster.yaml` explains each key."""
+"""The cluster file: where stages run, and with what. `infra/cluster.yaml` explains each key."""
 
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self
@@ -70,6 +70,14 @@ class Cluster(Settings):
     def resources(self, stage: str) -> Resources:
         own = self.stages.get(stage, Resources())
         return self.defaults.model_copy(update=own.model_dump(exclude_unset=True))
+
+    def check_processes(self, processes: int) -> None:
+        """The number of training processes changes the result, so the parameters must state it too."""
+        if (own := self.resources("train").processes) != processes:
+            raise OwdError(
+                f"train.processes is {processes} in params.yaml and {own} in the cluster file. "
+                f"Use `owd run --set train.processes={own}`, or change the cluster file."
+            )
 
     def check_shares(self, folder: Path) -> None:
         if not any(folder.is_relative_to(each.mount) and not each.read_only for each in self.volumes):

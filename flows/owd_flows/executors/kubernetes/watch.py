@@ -44,10 +44,15 @@ def wait_for(name: str, api: KubernetesApi, cluster: Cluster, work: Work) -> Non
 
         now = time.monotonic()
         # Queueing for a GPU behind another pod of this workspace is progress, however long that pod takes.
-        if any(pod["status"]["phase"] == "Running" for pod in neighbours):
+        if any(map(_is_working, neighbours)):
             last_active = now
         overdue = now - last_active > cluster.start_timeout
         _check_image(pods, cluster.image, overdue)
+        if overdue and (lost := [pod for pod in pods if pod["status"]["phase"] in ("Running", "Unknown")]):
+            raise OwdError(
+                f"The pod {lost[0]['metadata']['name']} has given no sign of life for {cluster.start_timeout} s: "
+                f"its node {lost[0]['spec'].get('nodeName')} may be down. Run again to resume on another."
+            )
         if overdue:
             raise OwdError(
                 f"No pod of {name} started in {cluster.start_timeout} s: {_obstacle(api, job, pods)}\n"
@@ -59,6 +64,11 @@ def wait_for(name: str, api: KubernetesApi, cluster: Cluster, work: Work) -> Non
 def _condition(subject: Manifest, kind: str, status: str = "True") -> Manifest | None:
     conditions = subject["status"].get("conditions", [])
     return next((each for each in conditions if (each["type"], each["status"]) == (kind, status)), None)
+
+
+def _is_working(pod: Manifest) -> bool:
+    """A pod on a dead node stays Running, but is no longer Ready."""
+    return pod["status"]["phase"] == "Running" and _condition(pod, "Ready") is not None
 
 
 def _state(pod: Manifest, kind: str) -> Manifest:

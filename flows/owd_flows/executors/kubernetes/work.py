@@ -36,7 +36,7 @@ class Work:
         return progress_file(self.workspace, self.stage, self.role)
 
     @property
-    def drafts(self) -> Path:
+    def temporary_outputs(self) -> Path:
         """Where Jobs leave their results. DVC empties `output` whenever a driver starts the stage."""
         return self.workspace / ".owd" / "jobs" / self.name
 
