@@ -17,8 +17,5 @@ deployments:
     schedules:
       - cron: "0 2 * * *"
         timezone: UTC
-    concurrency_limit:
-      limit: 1
-      collision_strategy: CANCEL_NEW
     work_pool:
       name: owd

@@ -12,7 +12,7 @@ from owd_core.errors import OwdError
 from owd_core.params import Params
 from owd_flows.console import note
 from owd_flows.executors.runner import StageRunner
-from owd_flows.tracking.runs import Tracker
+from owd_flows.tracking.runs import open_run
 from owd_flows.workspace import Workspace, code, git, graph, parameters, storage, versions
 from owd_flows.workspace.versions import Metrics, Version
 
@@ -61,8 +61,7 @@ def ablate(workspace: str, only: list[str] | None = None, cluster: str | None = 
             note(f"Ablation: {name}", "bold")
             copy.write("params.yaml", original)
             parameters.update(copy, changes)
-            tracker = Tracker(here, attempt=f"{name}-{versions.inputs_digest(copy)}")
-            with tracker.marking_failure():
+            with open_run(here, attempt=f"{name}-{versions.inputs_digest(copy)}") as tracker:
                 tags = {"owd.ablation": name, "owd.ablation_of": version.version}
                 tracker.tag({**tags, "mlflow.source.git.commit": version.commit})
                 StageRunner(copy, here.image_cache, cluster, tracker).run(graph.plan(copy))

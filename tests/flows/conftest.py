@@ -1,12 +1,13 @@
 """One sample workspace, trained once with the real models, and one pair of servers for every test."""
 
-import shutil
+import multiprocessing.forkserver
 from types import SimpleNamespace
 
 import pytest
 
 from owd_flows.workspace.creation import create
-from tests.flows.harness import Owd, answers, free_port, wait_until
+from tests.flows.forked import PROCESSES, ForkedOwd
+from tests.flows.harness import Owd, answers, copy_workspace, free_port, wait_until
 
 QUICK = ["patches.cells=100", "proposals.pretrained=null", "evaluate.resamples=10"]
 QUICK += [f"{stage}.steps=30" for stage in ("align", "propose", "train")]
@@ -24,24 +25,31 @@ def servers(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(servers, tmp_path_factory):
+def forking(servers, tmp_path_factory):
+    """Start the server that `ForkedOwd` forks from. Gives Prefect's settings, which it reads as it is imported."""
+    prefect = {"PREFECT_API_URL": servers.prefect, "PREFECT_HOME": str(tmp_path_factory.mktemp("prefect"))}
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in prefect.items():
+            patch.setenv(name, value)
+        patch.setenv("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")  # as owd does before that import
+        PROCESSES.set_forkserver_preload(["tests.flows.preload"])
+        multiprocessing.forkserver.ensure_running()
+    return prefect
+
+
+@pytest.fixture(scope="session")
+def trained(forking, tmp_path_factory):
     """The sample at version 1. Tests that change a workspace take `owd`, a copy of it."""
     folder = tmp_path_factory.mktemp("trained")
-    owd = Owd(
-        folder / "sample",
-        PREFECT_API_URL=servers.prefect,
-        PREFECT_HOME=str(folder / "prefect"),
-        OWD_CACHE_DIR=str(folder / "cache"),
-    )
-    Owd(folder)("init", "sample", "--sample")
+    owd = ForkedOwd(folder / "sample", **forking, OWD_CACHE_DIR=str(folder / "cache"))
+    ForkedOwd(folder)("init", "sample", "--sample")
     owd.printed = owd("run", *(word for assignment in QUICK for word in ("--set", assignment)))
     return owd
 
 
 @pytest.fixture
 def owd(trained, tmp_path):
-    root = shutil.copytree(trained.root, tmp_path / "copy", ignore=shutil.ignore_patterns("logs", "btime"))
-    return Owd(root, **trained.environment)
+    return ForkedOwd(copy_workspace(trained.root, tmp_path / "copy"), **trained.environment)
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -10,7 +11,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
-from owd_flows.cli.servers import stop
+from mlflow import MlflowClient
+
+from owd_flows.executors.supervisor import stop
 
 
 class Owd:
@@ -24,11 +27,15 @@ class Owd:
     def command(self, *arguments):
         return [sys.executable, "-m", "owd_flows", "-C", str(self.root), *map(str, arguments)]
 
-    def __call__(self, *arguments, code=0):
+    def attempt(self, *arguments):
         done = subprocess.run(self.command(*arguments), env=self.environment, capture_output=True, encoding="utf-8")
-        assert done.returncode == code, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr, done.stderr
-        return done.stdout if code == 0 else done.stderr
+        return done.returncode, done.stdout, done.stderr
+
+    def __call__(self, *arguments, code=0):
+        actual, out, err = self.attempt(*arguments)
+        assert actual == code, out + err
+        assert "Traceback" not in err, err
+        return out if code == 0 else err
 
     @contextmanager
     def started(self, *arguments):
@@ -59,8 +66,22 @@ class Owd:
     def history(self):
         return json.loads(self("history", "--json"))
 
+    def mlflow(self):
+        uri = self.environment.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.root}/.owd/mlflow.db"
+        return MlflowClient(uri, uri)
+
     def stages_run(self):
         return {log.stem for log in self.root.glob(".owd/logs/*.log")}
+
+
+def copy_workspace(root, destination):
+    """Files that nothing changes in place are linked, as backbones are large."""
+
+    def copy(file, target):
+        fixed = {"backbones", "files"} & set(Path(file).relative_to(root).parts)
+        return (os.link if fixed else shutil.copy2)(file, target)
+
+    return shutil.copytree(root, destination, copy_function=copy, ignore=shutil.ignore_patterns("logs", "btime"))
 
 
 def free_port():

@@ -50,6 +50,7 @@ def test_a_schedule_picks_up_new_files_and_a_real_mlflow_server_records_the_run(
     first, second = owd.history()
     assert second["metrics"]["boxes"] == len(val["annotations"])
     client = MlflowClient(servers.mlflow, servers.mlflow)
+    assert second["model_version"] == 2
     assert client.get_run(second["mlflow_run"]).data.tags["mlflow.source.git.commit"] == second["commit"]
     assert client.get_model_version_by_alias("sample", "champion").run_id == second["mlflow_run"]
     # The two versions hold the same model, so they tie once the holder is scored on the new `val`.

@@ -12,20 +12,14 @@ import psutil
 import pytest
 import skimage.data
 import yaml
-from mlflow import MlflowClient
 from PIL import Image
 
 from owd_flows.workspace import Workspace
-from tests.flows.harness import wait_until
-
-
-def mlflow_of(owd):
-    uri = Workspace(owd.root).tracking_uri
-    return MlflowClient(uri, uri)
+from tests.flows.harness import Owd, wait_until
 
 
 def runs_of(owd):
-    client = mlflow_of(owd)
+    client = owd.mlflow()
     return client.search_runs([client.get_experiment_by_name("sample").experiment_id])
 
 
@@ -40,7 +34,7 @@ def test_it_finds_the_objects_including_the_class_that_only_captions_name(traine
 
 
 def test_mlflow_holds_one_run_that_traces_the_model_to_its_data(trained):
-    client, (run,) = mlflow_of(trained), runs_of(trained)
+    client, (run,) = trained.mlflow(), runs_of(trained)
     record = json.loads((trained.root / "version.json").read_bytes())
     assert (run.info.run_id, run.info.status) == (record["mlflow_run"], "FINISHED")
     assert run.data.params["patches.cells"] == "100"
@@ -63,7 +57,7 @@ def test_a_second_run_recomputes_nothing_and_makes_no_version(owd):
     assert "Nothing changed" in owd("run")
     assert owd.stages_run() == set()
     assert owd.tool("git", "rev-parse", "HEAD") == commit
-    assert len(runs_of(owd)) == len(mlflow_of(owd).search_model_versions()) == 1
+    assert len(runs_of(owd)) == len(owd.mlflow().search_model_versions()) == 1
 
 
 @pytest.mark.parametrize(
@@ -133,7 +127,7 @@ def test_a_failure_keeps_the_last_version_and_its_retry_gives_one_run_and_one_mo
     (owd.root / ".owd/over").touch()
     assert "Version 2 is the champion" in owd("run")
     assert [run.info.status for run in runs_of(owd)] == ["FINISHED", "FINISHED"]
-    assert len(mlflow_of(owd).search_model_versions()) == 2
+    assert len(owd.mlflow().search_model_versions()) == 2
 
 
 @pytest.mark.parametrize(
@@ -149,7 +143,7 @@ def test_bad_input_is_explained_and_not_retried(owd, tmp_path):
     for number in range(20):
         (tmp_path / f"photos/broken_{number}.jpg").touch()
     assert "broken_0.jpg" in owd("add", "images", tmp_path / "photos")
-    message = owd("run", code=1)
+    message = Owd(owd.root, **owd.environment)("run", code=1)  # unforked, so that owd itself quiets Prefect
     assert "ingest.max_bad_share" in message and len(message.splitlines()) < 12
     assert (owd.root / ".owd/logs/ingest@images.log").read_text(encoding="utf-8").count("max_bad_share") == 1
 
@@ -182,4 +176,4 @@ def test_an_ablation_is_a_comparable_run_that_leaves_the_workspace_alone(owd):
     assert {name for name in ablated.data.metrics if name.startswith("seconds/embed")} == set()
     assert owd.tool("git", "status", "--porcelain") == ""
     assert all(file.read_bytes() == content for file, content in before.items())
-    assert len(mlflow_of(owd).search_model_versions()) == 1
+    assert len(owd.mlflow().search_model_versions()) == 1

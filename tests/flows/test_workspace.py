@@ -11,8 +11,9 @@ from owd_core.data.tables import read_dataset
 from owd_core.errors import OwdError
 from owd_core.params import Params
 from owd_flows.ablation import ablations
+from owd_flows.executors.preparation import RunRequest, prepare
 from owd_flows.tracking.summary import show_unfound
-from owd_flows.workspace import Workspace, graph, parameters, preparation, sources, storage
+from owd_flows.workspace import Workspace, graph, manifest_text, parameters, sources, storage
 from owd_flows.workspace.creation import create
 
 
@@ -88,15 +89,20 @@ def test_a_source_is_followed_paused_missed_and_removed(empty, tmp_path):
     def copied():
         return len(read_dataset(empty.root / "data/images" / source.key).samples)
 
+    def pause_changed():
+        followed = sources.pausing_changed(empty, empty.manifest()["sources"])
+        empty.write("workspace.yaml", manifest_text(empty.name, [each.entry() for each in followed]))
+        return [each.source for each in followed if each.paused]
+
     arrive("red")
     sources.add(empty, source)
-    assert sources.pause_changed(empty) == []
+    assert pause_changed() == []
     arrive("green")
     sources.sync(empty, scheduled=True)
     assert copied() == 2
 
     arrive("blue")
-    assert sources.pause_changed(empty) == [source]
+    assert pause_changed() == [source]
     sources.sync(empty, scheduled=True)
     assert copied() == 2
     sources.add(empty, source)
@@ -137,13 +143,13 @@ def test_bare_photos_and_names_are_enough_to_start_and_names_alone_are_not(empty
     sources.add(empty, Source("vocabulary", tmp_path / "names.txt"))
     with (
         pytest.raises(OwdError, match=r"add train.*add captions.*add images"),
-        preparation.prepare(empty, {}, "split", False),
+        prepare(empty, RunRequest({}, "split", None, False)),
     ):
         pass
     (tmp_path / "photos").mkdir()
     Image.new("RGB", (32, 32)).save(tmp_path / "photos/0.png")
     sources.add(empty, Source("images", tmp_path / "photos"))
-    with preparation.prepare(empty, {}, "split", False) as plan:
+    with prepare(empty, RunRequest({}, "split", None, False)) as plan:
         assert plan.stages[-1].name == "split"
 
 

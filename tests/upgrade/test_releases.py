@@ -14,6 +14,7 @@ from owd_flows.workspace import Workspace
 from owd_flows.workspace.parameters import flatten
 from tests.flows.harness import Owd, free_port, listening
 
+pytestmark = pytest.mark.faults
 RELEASES = {"0.1.0": "4622142"}
 """The commit of each release that brought a new format of workspaces, tables or model folders."""
 ROOT = Path(__file__).parents[2]
@@ -32,7 +33,7 @@ def owd(request, tmp_path_factory):
         folder / "workspace", PREFECT_API_URL=f"http://127.0.0.1:{port}/api", PREFECT_HOME=str(folder / "prefect")
     )
     with listening(port, "prefect", "server", "start", "--no-ui", "--no-services", environment=owd.environment):
-        old = owd.environment | {"PYTHONPATH": f"{release}:{release / 'flows'}"}
+        old = owd.environment | {"PYTHONPATH": f"{release}:{release / 'flows'}:{ROOT / 'tests/flows'}"}
         subprocess.run([sys.executable, Path(__file__).with_name("make_workspace.py")], cwd=folder, env=old, check=True)
         yield owd
 

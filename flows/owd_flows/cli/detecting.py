@@ -54,11 +54,10 @@ def detect(
             )
         folder = None
     else:
-        from owd_flows.tracking.references import resolve
-        from owd_flows.workspace.storage import fetch_output
+        from owd_flows.tracking.references import model_folder, resolve
 
         workspace = workspace_of(context)
-        folder = fetch_output(workspace, resolve(workspace, model).commit, "out/package")
+        folder = model_folder(workspace, resolve(workspace, model))
     detection.run(folder, images, names, open_ended, threshold, out, pictures)
 
 

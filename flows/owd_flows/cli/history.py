@@ -49,14 +49,12 @@ def history(context: typer.Context, as_json: Json = False) -> None:
 def promote(context: typer.Context, reference: VersionArgument) -> None:
     """Make a version the champion, whatever its metrics. Nothing else changes."""
     from owd_flows.console import say
+    from owd_flows.tracking import publishing
     from owd_flows.tracking.references import resolve
-    from owd_flows.tracking.registry import Registry
-    from owd_flows.tracking.runs import mlflow_errors
 
     workspace = workspace_of(context)
     version = resolve(workspace, reference)
-    with mlflow_errors():
-        Registry(workspace).decide(version, True, "promoted by hand")
+    publishing.promote(workspace, version)
     say(f"Version {version.version} is the champion.")
 
 

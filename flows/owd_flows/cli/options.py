@@ -23,9 +23,12 @@ Cluster = Annotated[
 
 
 def workspace_of(context: typer.Context) -> "Workspace":
-    from owd_flows.workspace import Workspace
+    """The workspace that the command names, with whatever was interrupted there finished or undone."""
+    from owd_flows.workspace import Workspace, recovery
 
-    return Workspace.find(context.obj)
+    workspace = Workspace.find(context.obj)
+    recovery.recover_if_idle(workspace)
+    return workspace
 
 
 def cluster_file(executor: str | None, cluster: Path | None) -> str | None:

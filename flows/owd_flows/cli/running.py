@@ -24,19 +24,19 @@ def run(
     """Run the stages that are out of date, and make a version."""
     from owd_flows.console import say
     from owd_flows.executors.prefect_server import prefect_server
-    from owd_flows.workspace import parameters, preparation
+    from owd_flows.executors.preparation import RunRequest, prepare
+    from owd_flows.workspace import parameters
 
     workspace = workspace_of(context)
     changes = parameters.parse_assignments(assignments or ())
-    file = cluster_file(executor, cluster)
-    with preparation.prepare(workspace, changes, until, scheduled=False) as plan:
+    with prepare(workspace, RunRequest(changes, until, cluster_file(executor, cluster), scheduled=False)) as plan:
         if version := plan.up_to_date:
             say(f"Nothing changed: every stage is up to date, and this is still version {version.version}.")
             return
         with prefect_server(workspace):
             from owd_flows.pipeline import run_plan
 
-            run_plan(plan, file)
+            run_plan(plan)
     if not until:
         if any((pictures := workspace.root / "out/evaluate/pictures").glob("*.jpg")):
             say(f"Detections drawn on `val`: {pictures}")
@@ -80,6 +80,7 @@ def deploy(
             "A schedule needs a Prefect server. Start one with `owd ui`, then set "
             "PREFECT_API_URL=http://127.0.0.1:4200/api, or name your team's."
         )
+    os.environ.setdefault("PREFECT_CLIENT_MAX_RETRIES", "8")  # about eight minutes, for the server to restart in
     from owd_flows.cli.schedule import serve
 
     serve(workspace, cron, timezone, cluster_file(executor, cluster))

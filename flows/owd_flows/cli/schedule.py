@@ -2,7 +2,6 @@
 
 import os
 
-from prefect.client.schemas.objects import ConcurrencyLimitConfig, ConcurrencyLimitStrategy
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.types.entrypoint import EntrypointType
 from pydantic import ValidationError
@@ -27,7 +26,6 @@ def serve(workspace: Workspace, cron: str, timezone: str, cluster: str | None) -
         workspace.name,
         schedules=[schedule],
         parameters={"workspace": str(workspace.root), "cluster": cluster, "scheduled": True},
-        global_limit=ConcurrencyLimitConfig(limit=1, collision_strategy=ConcurrencyLimitStrategy.CANCEL_NEW),
         entrypoint_type=EntrypointType.MODULE_PATH,
         print_starting_message=False,
     )

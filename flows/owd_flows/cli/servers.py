@@ -6,14 +6,16 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
-
-import psutil
+from contextlib import ExitStack
 
 from owd_core.errors import OwdError
 from owd_flows.console import say
+from owd_flows.executors import supervisor
 from owd_flows.executors.prefect_server import HOST, prefect_home
+from owd_flows.tracking.reconciliation import reconcile
 from owd_flows.workspace import Workspace
+
+PYTHON = (sys.executable, "-m")
 
 
 def serve_interfaces(workspace: Workspace, mlflow_port: int, prefect_port: int) -> None:
@@ -22,6 +24,8 @@ def serve_interfaces(workspace: Workspace, mlflow_port: int, prefect_port: int) 
     if workspace.tracking_uri.startswith(("http:", "https:")):
         say(f"MLflow is at the server in MLFLOW_TRACKING_URI: {workspace.tracking_uri}")
     else:
+        if workspace.embedded_database:
+            reconcile(workspace)
         store = ["--backend-store-uri", workspace.tracking_uri]
         artifacts = ["--default-artifact-root", workspace.private("artifacts").as_uri(), "--no-serve-artifacts"]
         servers["MLflow"] = (mlflow_port, ["mlflow", "server", *store, *artifacts, "--workers", "1"])
@@ -52,26 +56,15 @@ def serve_interfaces(workspace: Workspace, mlflow_port: int, prefect_port: int) 
 
 def _start(workspace: Workspace, name: str, port: int, command: list[str], stack: ExitStack) -> subprocess.Popen[bytes]:
     process = subprocess.Popen(
-        [sys.executable, "-m", *command, "--host", HOST, "--port", str(port)],
+        [*PYTHON, supervisor.__name__, *PYTHON, *command, "--host", HOST, "--port", str(port)],
+        stdin=subprocess.PIPE,
         cwd=workspace.private(""),
         env={**os.environ, **prefect_home(workspace), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
         stdout=stack.enter_context(workspace.private(f"{name}.log").open("wb")),
         stderr=subprocess.STDOUT,
     )
-    stack.callback(stop, process.pid)
+    stack.callback(supervisor.stop, process.pid)
     return process
-
-
-def stop(pid: int) -> None:
-    """End a server and its workers."""
-    with suppress(psutil.NoSuchProcess):
-        server = psutil.Process(pid)
-        family = [server, *server.children(recursive=True)]
-        for end in (psutil.Process.terminate, psutil.Process.kill):
-            for process in family:
-                with suppress(psutil.NoSuchProcess):
-                    end(process)
-            family = psutil.wait_procs(family, timeout=5)[1]
 
 
 def _listening(port: int) -> bool:

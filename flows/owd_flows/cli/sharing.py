@@ -44,7 +44,7 @@ def export(
 ) -> None:
     """Export the model for use with no network, or its labels for correction."""
     from owd_flows.console import say
-    from owd_flows.tracking.references import resolve
+    from owd_flows.tracking.references import model_folder, resolve
     from owd_flows.workspace import storage
 
     workspace = workspace_of(context)
@@ -54,7 +54,7 @@ def export(
     if what == "model":
         from owd_core.export.model_folder import export_model
 
-        export_model(storage.fetch_output(workspace, version.commit, "out/package"), folder)
+        export_model(model_folder(workspace, version), folder)
         say(f"Exported version {version.version} to {folder}. Load it with owd_core.Detector.load.")
         return
 

@@ -17,7 +17,7 @@ import psutil
 
 from owd_core.errors import EXIT_REFUSED, OwdError
 from owd_flows.workspace import Workspace
-from owd_flows.workspace.storage import open_dvc
+from owd_flows.workspace.storage import drop_if_damaged, open_dvc
 
 Event = dict[str, Any]
 """A line of a progress file, with its `file`; or `{"event": "log", "text": ...}` for printed lines."""
@@ -77,7 +77,9 @@ def reproduce(
 
     def run() -> bool:
         with open_dvc(workspace) as repo:
-            return bool(repo.reproduce(stage, single_item=True, run_env=environment))
+            changed = bool(repo.reproduce(stage, single_item=True, run_env=environment))
+        # DVC restores from its run cache without looking at the bytes.
+        return run() if changed and not log.exists() and drop_if_damaged(workspace, stage) else changed
 
     start, errors = time.monotonic(), []
     # DVC ignores Ctrl-C while it waits on the main thread, so it gets another.

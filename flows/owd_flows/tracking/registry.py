@@ -1,25 +1,22 @@
-"""Versions as MLflow holds them: one registered model, whose versions carry their git commit."""
+"""Versions as MLflow holds them: one registered model, with a model version and a run for each."""
 
-import shutil
-import tempfile
-import warnings
-from importlib import metadata
-from pathlib import Path
+from contextlib import suppress
 
+import yaml
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
-from packaging.requirements import Requirement
 
-import owd_core
 from owd_core.errors import OwdError
-from owd_flows.tracking.runs import connect
-from owd_flows.workspace import MANIFEST, Workspace, versions
+from owd_flows.tracking import model
+from owd_flows.tracking.client import connect, experiment_id
+from owd_flows.tracking.runs import Tracker
+from owd_flows.workspace import MANIFEST, Workspace, git, storage, versions
+from owd_flows.workspace.objects import OutputLost
+from owd_flows.workspace.parameters import CREDENTIALS
 from owd_flows.workspace.versions import Version
 
 CHAMPION = "champion"
-COMMIT_TAG = "owd.commit"
-PROMOTION_TAG = "owd.promotion"
-NOT_FOR_SERVING = {"dvc", "kubernetes", "prefect", "typer"}
+ID_TAG, COMMIT_TAG, NUMBER_TAG, PROMOTION_TAG = "owd.id", "owd.commit", "owd.version", "owd.promotion"
 
 
 class Registry:
@@ -27,96 +24,100 @@ class Registry:
         self.workspace = workspace
         self.name = workspace.name
         self.client = connect(workspace)
+        self.history = {version.id: version for version in versions.history(workspace)}
+        found = self.client.search_model_versions(f'name = "{self.name}"')
+        self._by_number = {int(entry.version): entry for entry in found}
+
+    @property
+    def last_number(self) -> int:
+        return max(self._by_number, default=0)
+
+    def _version_of(self, entry: ModelVersion) -> Version | None:
+        """Release 0.1.0 tagged a model version with its commit alone."""
+        same_commit = (each for each in self.history.values() if each.commit == entry.tags.get(COMMIT_TAG))
+        return self.history.get(str(entry.tags.get(ID_TAG, entry.run_id))) or next(same_commit, None)
 
     def entries(self) -> dict[str, ModelVersion]:
-        """The model versions, by commit."""
-        found = self.client.search_model_versions(f'name = "{self.name}"')
-        return {entry.tags[COMMIT_TAG]: entry for entry in found if COMMIT_TAG in entry.tags}
+        """The newest model version of each of the workspace's versions, by id."""
+        pairs = ((self._version_of(entry), entry) for _, entry in sorted(self._by_number.items()))
+        return {version.id: entry for version, entry in pairs if version}
 
-    def aliases(self) -> dict[str, str]:
-        """The commit that each alias stands for."""
-        commits = {str(entry.version): commit for commit, entry in self.entries().items()}
-        aliases = self.client.get_registered_model(self.name).aliases if commits else {}
-        return {alias: commits[str(number)] for alias, number in aliases.items() if str(number) in commits}
+    def _aliased_entries(self) -> dict[str, ModelVersion]:
+        aliases = self.client.get_registered_model(self.name).aliases if self._by_number else {}
+        return {alias: self._by_number[int(n)] for alias, n in aliases.items() if int(n) in self._by_number}
+
+    def aliases(self) -> dict[str, Version]:
+        pairs = ((alias, self._version_of(entry)) for alias, entry in self._aliased_entries().items())
+        return {alias: version for alias, version in pairs if version}
 
     def aliased(self, alias: str = CHAMPION) -> Version | None:
-        """The version that has an alias."""
-        if not (commit := self.aliases().get(alias)):
+        """The version that has an alias. One that the workspace does not know is refused."""
+        if not (entry := self._aliased_entries().get(alias)):
             return None
-        for version in versions.history(self.workspace):
-            if version.commit == commit:
-                return version
+        if version := self._version_of(entry):
+            return version
         raise OwdError(
-            f"In MLflow, {self.name}@{alias} is commit {commit[:8]}, which is no version of this workspace. "
-            f"Fetch it with `git pull`; or, if another workspace has that name, change `name` in {MANIFEST}."
+            f"In MLflow, {self.name}@{alias} is model version {entry.version}, which this workspace did not make. "
+            f"Get it with `git pull`; or, if another workspace has that name, change `name` in {MANIFEST}."
         )
 
-    def has_run(self, run_id: str) -> bool:
+    def register(self, version: Version, with_model: bool) -> ModelVersion:
+        """Give a version whatever it lacks of a finished run, the model's files and a model version."""
+        entry = self.entries().get(version.id)
+        if entry and not self._has_run(str(entry.run_id)):
+            entry = None
+        run_id = str(entry.run_id) if entry else self._finished_run(version)
+        if with_model and not model.has_model(self.client, run_id):
+            model.log_model(self.workspace, self.client, run_id, version)
+        return entry or self._create(version, run_id)
+
+    def set_alias(self, alias: str, version: Version) -> None:
+        self.client.set_registered_model_alias(self.name, alias, self.entries()[version.id].version)
+
+    def set_reason(self, version: Version, reason: str) -> None:
+        """Record why a version is the champion, or is not."""
+        entry = self.entries()[version.id]
+        self.client.set_model_version_tag(self.name, entry.version, PROMOTION_TAG, reason)
+        entry.tags[PROMOTION_TAG] = reason
+
+    def _has_run(self, run_id: str) -> bool:
+        """Whether MLflow has a run, which is undeleted if need be."""
         try:
-            return bool(self.client.get_run(run_id).info.lifecycle_stage == "active")
+            if self.client.get_run(run_id).info.lifecycle_stage != "active":
+                self.client.restore_run(run_id)
         except MlflowException as error:
             if error.error_code == "RESOURCE_DOES_NOT_EXIST":
                 return False
             raise
+        return True
 
-    def log_model(self, run_id: str, detector: Path) -> None:
-        """Store a model folder in a run as a pyfunc, with the library's code as it is now."""
-        from mlflow.models import ModelSignature
-        from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+    def _finished_run(self, version: Version) -> str:
+        """The run that made the version; where MLflow lacks that, one made from git and DVC."""
+        if self._has_run(version.mlflow_run):
+            tracker = Tracker(self.client, version.mlflow_run)
+        else:
+            experiment = experiment_id(self.workspace, self.client)
+            earlier = self.client.search_runs([experiment], f"tags.`{ID_TAG}` = '{version.id}'")
+            run = earlier[0] if earlier else self.client.create_run(experiment, tags={ID_TAG: version.id})
+            tracker = Tracker(self.client, run.info.run_id)
+            params = yaml.safe_load(git.show(self.workspace, version.commit, "params.yaml"))
+            tracker.log_summary(params, version.data, version.metrics)
+            if storage.is_cached(self.workspace, version.commit, "out/evaluate"):
+                with suppress(OutputLost):
+                    tracker.log_evaluation(storage.fetch_output(self.workspace, version.commit, "out/evaluate"))
+        tracker.tag({"mlflow.source.git.commit": version.commit, NUMBER_TAG: version.version})
+        tracker.finish(f"version {version.version}")
+        return tracker.run_id
 
-        options = [
-            ParamSpec("classes", "string", [], shape=(-1,)),
-            ParamSpec("open_ended", "boolean", False),
-            ParamSpec("threshold", "double", -1.0),
-        ]
-        with (
-            tempfile.TemporaryDirectory(dir=self.workspace.private("")) as scratch,
-            # MLflow asks for an input example, on which it would load the model and its backbones.
-            # It also warns, as it is imported, about its own classes' type hints.
-            warnings.catch_warnings(action="ignore", category=UserWarning),
-        ):
-            from mlflow.pyfunc import save_model
-
-            code, model = Path(scratch) / "owd_core", Path(scratch) / "model"
-            shutil.copytree(Path(owd_core.__file__).parent, code, ignore=shutil.ignore_patterns("__pycache__"))
-            save_model(
-                str(model),
-                python_model=str(Path(__file__).with_name("serving.py")),
-                artifacts={"detector": str(detector)},
-                code_paths=[str(code)],
-                signature=ModelSignature(Schema([ColSpec("binary", "image")]), params=ParamSchema(options)),
-                pip_requirements=_serving_requirements(),
-            )
-            self.client.log_artifacts(run_id, str(model), "model")
-
-    def register(self, version: Version, run_id: str) -> None:
-        """Make the run's model a model version, unless this commit already has one."""
-        if version.commit in self.entries():
-            return
+    def _create(self, version: Version, run_id: str) -> ModelVersion:
         if not self.client.search_registered_models(f'name = "{self.name}"'):
             self.client.create_registered_model(self.name)
-        self.client.create_model_version(
-            self.name,
-            f"{self.client.get_run(run_id).info.artifact_uri}/model",
-            run_id,
-            tags={COMMIT_TAG: version.commit, "owd.version": str(version.version)},
-            description="\n".join(version.changes)[:5000],
-        )
-
-    def decide(self, version: Version, promoted: bool, reason: str) -> None:
-        """Record why a version is the champion or is not, and move the alias if it is."""
-        if not (entry := self.entries().get(version.commit)):
-            raise OwdError(
-                f"Version {version.version} is not in this MLflow registry. Set MLFLOW_TRACKING_URI to "
-                f"the one that recorded it, or register it here with `owd rollback {version.version}`."
-            )
-        if promoted:
-            self.client.set_registered_model_alias(self.name, CHAMPION, entry.version)
-        self.client.set_model_version_tag(self.name, entry.version, PROMOTION_TAG, reason)
-
-
-def _serving_requirements() -> list[str]:
-    """The library's dependencies at their installed versions. owd itself travels in the model."""
-    declared = map(Requirement, metadata.requires("owd") or ())
-    names = sorted({each.name for each in declared if not each.marker} - NOT_FOR_SERVING)
-    return [f"{name}=={metadata.version(name).partition('+')[0]}" for name in names]
+        source = f"{self.client.get_run(run_id).info.artifact_uri}/model"
+        tags = {ID_TAG: version.id, COMMIT_TAG: version.commit, NUMBER_TAG: str(version.version)}
+        description = CREDENTIALS.sub("", "\n".join(version.changes))[:5000]
+        while True:  # MLflow chooses the number, so those that git skips are used up
+            entry = self.client.create_model_version(self.name, source, run_id, tags, description=description)
+            if int(entry.version) >= version.version:
+                self._by_number[int(entry.version)] = entry
+                return entry
+            self.client.delete_model_version(self.name, entry.version)

@@ -33,6 +33,20 @@ def check_format(content: Any, name: str) -> None:
         raise OwdError(f"{name} has format {content['format']}, and this owd reads {FORMAT}. Upgrade owd.")
 
 
+def parse_yaml(text: str | bytes) -> Any:
+    """As `yaml.safe_load`, through libyaml, which is ten times as fast on `dvc.lock`."""
+    return yaml.load(text, yaml.CSafeLoader)
+
+
+def manifest_text(name: str, sources: list[dict[str, Any]]) -> str:
+    content = {"format": FORMAT, "name": name, "sources": sources}
+    return yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+class WorkspaceBusy(OwdError):
+    """Another process holds the workspace's lock."""
+
+
 @dataclass(frozen=True)
 class Workspace:
     root: Path
@@ -53,17 +67,24 @@ class Workspace:
 
     def read(self, name: str) -> Any:
         try:
-            return yaml.safe_load((self.root / name).read_bytes())
+            return parse_yaml((self.root / name).read_bytes())
         except (OSError, yaml.YAMLError) as error:
             raise OwdError(f"{name} cannot be read: {error}") from error
 
-    def write(self, name: str, text: str) -> None:
-        """Replace a file atomically, unless it already says this."""
-        file, content = self.root / name, text.encode()
+    def write(self, name: str | Path, text: str) -> None:
+        """Replace a file atomically and durably, unless it already says this."""
+        file, content = self.root / name, text.encode(errors="surrogateescape")
         if not file.exists() or file.read_bytes() != content:
-            temporary = self.private("temporary")
-            temporary.write_bytes(content)
+            temporary = self.private(f"writing-{os.getpid()}")
+            with temporary.open("wb") as stream:
+                stream.write(content)
+                stream.flush()
+                os.fsync(stream.fileno())
             temporary.replace(file)
+
+    def text(self, name: str) -> str:
+        """A file's content, which `write` restores byte for byte."""
+        return (self.root / name).read_bytes().decode(errors="surrogateescape")
 
     def manifest(self) -> dict[str, Any]:
         content = self.read(MANIFEST)
@@ -71,10 +92,6 @@ class Workspace:
             raise OwdError(f"{MANIFEST} needs the keys format, name and sources. Restore it with git.")
         check_format(content, MANIFEST)
         return content
-
-    def write_manifest(self, name: str, sources: list[dict[str, Any]]) -> None:
-        content = {"format": FORMAT, "name": name, "sources": sources}
-        self.write(MANIFEST, yaml.safe_dump(content, sort_keys=False, allow_unicode=True))
 
     @property
     def name(self) -> str:
@@ -86,18 +103,24 @@ class Workspace:
         return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{self.private('mlflow.db')}"
 
     @property
+    def embedded_database(self) -> Path | None:
+        """MLflow's database, if it is the workspace's own."""
+        file = self.private("mlflow.db")
+        return file if self.tracking_uri == f"sqlite:///{file}" else None
+
+    @property
     def image_cache(self) -> Path:
         return Path(os.environ.get("OWD_CACHE_DIR") or self.private("cache")).resolve()
 
     @contextmanager
-    def locked(self, name: str = "lock") -> Iterator[None]:
-        """Keep other processes from changing the workspace. The system frees the lock if this one dies."""
-        lock = FileLock(self.private(name), timeout=0, is_singleton=True)
+    def locked(self, name: str = "lock", wait: bool = False) -> Iterator[bool]:
+        """Hold a lock, which the system frees if this process dies. Gives False if the caller held it already."""
+        lock = FileLock(self.private(name), is_singleton=True)
         try:
-            lock.acquire()
+            lock.acquire(timeout=-1 if wait else 0)
         except Timeout:
-            raise OwdError(f"Another owd command is working in {self.root}. Try again when it ends.") from None
+            raise WorkspaceBusy(f"Another owd command is working in {self.root}. Try again when it ends.") from None
         try:
-            yield
+            yield lock.lock_counter == 1
         finally:
             lock.release()

@@ -11,6 +11,7 @@ from owd_flows.workspace import (
     Workspace,
     code,
     git,
+    manifest_text,
     parameters,
     shipped,
     sources,
@@ -49,7 +50,7 @@ def create(folder: Path, profile: str = "small", sample: bool = False) -> Worksp
     workspace.write("params.yaml", shipped("params.yaml").read_text(encoding="utf-8"))
     parameters.update(workspace, changes, resolve=False)
     code.refresh(workspace)
-    workspace.write_manifest(re.sub(r"[^\w-]+", "-", root.name), [])
+    workspace.write(MANIFEST, manifest_text(re.sub(r"[^\w-]+", "-", root.name), []))
     git.commit(workspace, "Create the workspace", ".gitignore", *DVC_FILES, *STATE_FILES)
 
     if sample:

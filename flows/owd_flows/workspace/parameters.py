@@ -1,6 +1,7 @@
 """Edits to a workspace's `params.yaml`. Each is checked first, and keeps the file's comments."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import chdir, contextmanager
 from pathlib import Path
@@ -16,6 +17,8 @@ from owd_core.errors import OwdError
 from owd_core.params import Params
 from owd_core.pretrained.weights import pin
 from owd_flows.workspace import Workspace, shipped
+
+CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 
 
 def flatten(tree: Mapping[str, Any]) -> dict[str, Any]:
@@ -61,6 +64,11 @@ def update(workspace: Workspace, changes: Mapping[str, Any], resolve: bool = Tru
         raise OwdError(f"params.yaml holds no parameters. Restore it with git, or copy {shipped('params.yaml')}.")
     written = flatten(tree)
     params = Params.load(shipped("params.yaml")).changed({**written, **changes})
+    if CREDENTIALS.search(params.memory.uri or ""):
+        raise OwdError(
+            "memory.uri holds a password, which git and MLflow would keep. "
+            "Take USER:PASSWORD@ out of it, and set OWD_MILVUS_TOKEN=USER:PASSWORD."
+        )
     if resolve:
         params = _resolved(params, workspace, typed=set(changes))
     values = flatten(params.model_dump(mode="json"))
@@ -78,12 +86,11 @@ def update(workspace: Workspace, changes: Mapping[str, Any], resolve: bool = Tru
 @contextmanager
 def tentatively(workspace: Workspace) -> Iterator[None]:
     """Undo the edits made within if they lead to a refusal, so that a mistyped --set does not stay."""
-    file = workspace.root / "params.yaml"
-    before = file.read_bytes()
+    before = workspace.text("params.yaml")
     try:
         yield
     except OwdError:
-        file.write_bytes(before)
+        workspace.write("params.yaml", before)
         raise
 
 

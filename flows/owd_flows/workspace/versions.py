@@ -3,15 +3,18 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass, fields
+from functools import cache
 from typing import Any
 
 import yaml
 
 from owd_core.errors import OwdError
+from owd_flows.console import note
 from owd_flows.workspace import FORMAT, INPUT_FILES, MANIFEST, STATE_FILES, Workspace, check_format, git, storage
 from owd_flows.workspace.parameters import flatten
 
 RECORD = "version.json"
+PINS = "refs/owd/versions"
 Metrics = dict[str, float | None]
 
 
@@ -23,6 +26,11 @@ class VersionRecord:
     data: dict[str, str]  # DVC's hash of each role
     changes: list[str]  # since the version that this one was made from
     metrics: Metrics
+
+    @property
+    def id(self) -> str:
+        """What names the version for good: its commit can be amended, and two clones can reach one number."""
+        return self.mlflow_run
 
 
 @dataclass(frozen=True)
@@ -49,16 +57,40 @@ def _parse(text: str) -> dict[str, Any]:
     return {field.name: content[field.name] for field in fields(VersionRecord)}
 
 
+@cache
+def _version_at(workspace: Workspace, commit: str, date: str) -> Version:
+    return Version(**_parse(git.show(workspace, commit, RECORD)), commit=commit, date=date)
+
+
+def _pinned(workspace: Workspace) -> dict[str, Version]:
+    lines = git.run(workspace, "for-each-ref", "--format=%(objectname) %(committerdate:iso-strict)", PINS).splitlines()
+    return {version.id: version for version in (_version_at(workspace, *line.split()) for line in lines)}
+
+
 def history(workspace: Workspace) -> list[Version]:
-    """The versions, oldest first. A rollback commits an earlier record again, and is not a version of its own."""
-    versions: dict[int, Version] = {}
-    for line in git.run(
-        workspace, "log", "--reverse", "--diff-filter=AM", "--format=%H %cI", "--", RECORD
-    ).splitlines():
-        commit, date = line.split()
-        record = _parse(git.run(workspace, "show", f"{commit}:{RECORD}"))
-        versions.setdefault(record["version"], Version(**record, commit=commit, date=date))
-    return list(versions.values())
+    """The versions of every branch, oldest first. A rollback commits an earlier record again, and adds none."""
+    versions: dict[str, Version] = {}
+    for starts in (["HEAD"], ["--branches", "--remotes"]):
+        log = git.run(workspace, "log", "--reverse", "--diff-filter=AM", "--format=%H %cI", *starts, "--", RECORD)
+        for version in (_version_at(workspace, *line.split()) for line in log.splitlines()):
+            versions.setdefault(version.id, version)
+    return sorted((versions | _pinned(workspace)).values(), key=lambda version: version.version)
+
+
+def pin(workspace: Workspace) -> None:
+    """Give each version a git ref, which keeps it through an amend, a rebase or the deletion of its branch."""
+    pinned = _pinned(workspace)
+    if updates := [f"update {PINS}/{each.id} {each.commit}\n" for each in history(workspace) if each.id not in pinned]:
+        for lock in (git.folder(workspace) / PINS).glob("*.lock"):  # left by a kill, as nothing else writes here
+            lock.unlink()
+        git.run(workspace, "update-ref", "--stdin", stdin="".join(updates))
+
+
+def push(workspace: Workspace) -> None:
+    """Send the DVC remote, if there is one, whatever it lacks of any version."""
+    numbers = {version.commit: str(version.version) for version in history(workspace)}
+    if lost := storage.push(workspace, numbers):
+        note(f"Not whole on the DVC remote, nor here: version {', '.join(map(numbers.__getitem__, lost))}.", "yellow")
 
 
 def numbered(workspace: Workspace, number: int) -> Version:
@@ -70,8 +102,10 @@ def numbered(workspace: Workspace, number: int) -> Version:
 
 def current(workspace: Workspace) -> Version | None:
     """The version that the last commit holds: the newest, unless it was rolled back."""
-    text = git.run(workspace, "show", f"HEAD:{RECORD}", check=False)
-    return numbered(workspace, _parse(text)["version"]) if text else None
+    if not (text := git.show(workspace, "HEAD", RECORD)):
+        return None
+    record = VersionRecord(**_parse(text))
+    return next(version for version in history(workspace) if version.id == record.id)
 
 
 def unchanged(workspace: Workspace) -> Version | None:
@@ -84,16 +118,19 @@ def read_metrics(workspace: Workspace) -> Metrics:
     return dict(json.loads((workspace.root / "out/evaluate/metrics.json").read_bytes()))
 
 
-def commit_version(workspace: Workspace, mlflow_run: str) -> Version:
-    """Commit the working state, which must be fully reproduced, as the next version."""
-    number = max((version.version for version in history(workspace)), default=0) + 1
+def next_record(workspace: Workspace, mlflow_run: str, taken: int) -> VersionRecord:
+    """The working state, which must be fully reproduced, as a version numbered above git's and above `taken`."""
+    number = max([taken, *(version.version for version in history(workspace))]) + 1
     data = storage.data_hashes(workspace)
-    record = VersionRecord(
+    return VersionRecord(
         number, mlflow_run, _state(workspace), data, _changes(workspace, data), read_metrics(workspace)
     )
+
+
+def commit_version(workspace: Workspace, record: VersionRecord) -> Version:
     workspace.write(RECORD, json.dumps({"format": FORMAT, **asdict(record)}, indent=2) + "\n")
-    git.commit(workspace, "\n".join([f"Version {number}", "", *record.changes]), *STATE_FILES, ".dvc/config")
-    return numbered(workspace, number)
+    git.commit(workspace, "\n".join([f"Version {record.version}", "", *record.changes]), *STATE_FILES, ".dvc/config")
+    return numbered(workspace, record.version)
 
 
 def commit_settings(workspace: Workspace) -> None:
@@ -106,7 +143,7 @@ def _changes(workspace: Workspace, data: dict[str, str]) -> list[str]:
     base = parent.commit if parent else git.run(workspace, "rev-list", "--max-parents=0", "HEAD").split()[0]
 
     def then_and_now(file: str) -> tuple[Any, Any]:
-        return yaml.safe_load(git.run(workspace, "show", f"{base}:{file}")), workspace.read(file)
+        return yaml.safe_load(git.show(workspace, base, file)), workspace.read(file)
 
     old, new = (
         {(each["role"], each["path"], each.get("split")): each for each in manifest["sources"]}
