@@ -20,12 +20,15 @@ configMapGenerator:
       - DVC_SITE_CACHE_DIR=/tmp/dvc-state # the pod's own: SQLite's WAL does not work across nodes
       - HF_HOME=/shared/models
       - MLFLOW_TRACKING_URI=http://mlflow:5000
+      - MLFLOW_TRACKING_USERNAME=admin
       - OWD_CLUSTER=/etc/owd/cluster.yaml
       - PREFECT_API_URL=http://prefect:4200/api
       - PREFECT_CLIENT_MAX_RETRIES=8 # about eight minutes, for the server to restart in
     options: {disableNameSuffixHash: true}
   - name: owd-flow-job
     files: [flow-job.json]
+  - name: mlflow-auth
+    files: [mlflow-auth.ini]
 
 # What the Deployments have in common.
 patches:

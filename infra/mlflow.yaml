@@ -17,6 +17,7 @@ spec:
           command:
             - mlflow
             - server
+            - --app-name=basic-auth
             - --host=0.0.0.0
             - --port=5000
             - --workers=2
@@ -25,14 +26,19 @@ spec:
             - --artifacts-destination=/state/artifacts
           env:
             - {name: MLFLOW_SERVER_ENABLE_JOB_EXECUTION, value: "false"} # unused, and several processes
+            - {name: MLFLOW_AUTH_CONFIG_PATH, value: /etc/mlflow/mlflow-auth.ini}
+            - name: MLFLOW_AUTH_ADMIN_PASSWORD
+              valueFrom: {secretKeyRef: {name: owd-servers, key: MLFLOW_TRACKING_PASSWORD}}
+            - name: MLFLOW_FLASK_SERVER_SECRET_KEY
+              valueFrom: {secretKeyRef: {name: owd-servers, key: MLFLOW_FLASK_SERVER_SECRET_KEY}}
           ports: [{name: http, containerPort: 5000}]
           readinessProbe:
             httpGet: {path: /health, port: http}
           resources:
             requests: {cpu: 250m, memory: 2Gi}
             limits: {memory: 2Gi}
-          volumeMounts: [{name: state, mountPath: /state}]
-      volumes: [{name: state, persistentVolumeClaim: {claimName: mlflow}}]
+          volumeMounts: [{name: state, mountPath: /state}, {name: auth, mountPath: /etc/mlflow}]
+      volumes: [{name: state, persistentVolumeClaim: {claimName: mlflow}}, {name: auth, configMap: {name: mlflow-auth}}]
 ---
 apiVersion: v1
 kind: Service

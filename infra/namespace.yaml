@@ -5,7 +5,7 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: restricted
 ---
-# Prefect and MLflow ask for no password, so only drivers and the worker may reach them.
+# Only drivers and the worker may reach Prefect and MLflow.
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

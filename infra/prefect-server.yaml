@@ -19,6 +19,8 @@ spec:
             - {name: PREFECT_HOME, value: /state}
             - {name: PREFECT_SERVER_UI_STATIC_DIRECTORY, value: /tmp/ui}
             - {name: PREFECT_SERVER_UI_API_URL, value: /api} # wherever the browser finds the page
+            - name: PREFECT_SERVER_API_AUTH_STRING
+              valueFrom: {secretKeyRef: {name: owd-servers, key: PREFECT_API_AUTH_STRING}}
           ports: [{name: http, containerPort: 4200}]
           readinessProbe:
             httpGet: {path: /api/health, port: http}

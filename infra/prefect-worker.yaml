@@ -23,6 +23,11 @@ spec:
             - --base-job-template=/etc/owd/flow-job.json # used when the pool is first made
           env:
             - {name: PREFECT_API_URL, value: "http://prefect:4200/api"}
+            - name: PREFECT_API_AUTH_STRING
+              valueFrom: {secretKeyRef: {name: owd-servers, key: PREFECT_API_AUTH_STRING}}
+            # Without these the worker writes that password into each driver's Job.
+            - {name: PREFECT_INTEGRATIONS_KUBERNETES_WORKER_API_AUTH_STRING_SECRET_NAME, value: owd-servers}
+            - {name: PREFECT_INTEGRATIONS_KUBERNETES_WORKER_API_AUTH_STRING_SECRET_KEY, value: PREFECT_API_AUTH_STRING}
             # Without this the worker watches the whole cluster, which its role does not allow.
             - name: PREFECT_INTEGRATIONS_KUBERNETES_OBSERVER_NAMESPACES
               valueFrom: {fieldRef: {fieldPath: metadata.namespace}}

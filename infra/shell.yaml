@@ -20,6 +20,7 @@ spec:
           workingDir: /shared
           envFrom:
             - configMapRef: {name: owd-driver}
+            - secretRef: {name: owd-servers}
             - secretRef: {name: owd-driver, optional: true}
           resources:
             requests: {cpu: 100m, memory: 1Gi}

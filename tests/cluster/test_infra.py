@@ -55,6 +55,14 @@ def test_nothing_is_exposed_outside_the_cluster(manifests):
     assert {each["spec"].get("type", "ClusterIP") for each in manifests if each["kind"] == "Service"} == {"ClusterIP"}
 
 
+def test_the_servers_and_their_clients_need_the_secret_with_the_passwords(manifests):
+    for pod in (each["spec"]["template"]["spec"] for each in manifests if each["kind"] == "Deployment"):
+        (container,) = pod["containers"]
+        secrets = [source.get("secretRef", {}) for source in container.get("envFrom", ())]
+        secrets += [variable.get("valueFrom", {}).get("secretKeyRef", {}) for variable in container.get("env", ())]
+        assert "owd-servers" in [each.get("name") for each in secrets if not each.get("optional")], container["name"]
+
+
 @pytest.mark.parametrize(
     ("account", "request_"),
     [
