@@ -11,6 +11,7 @@ from prefect import flow
 from owd_core.errors import OwdError
 from owd_core.params import Params
 from owd_flows.console import note
+from owd_flows.executors.flow_run import name_run
 from owd_flows.executors.runner import StageRunner
 from owd_flows.tracking.runs import open_run
 from owd_flows.workspace import Workspace, code, git, graph, parameters, storage, versions
@@ -48,6 +49,7 @@ def ablate(workspace: str, only: list[str] | None = None, cluster: str | None = 
     version = versions.current(here)
     if not version or version.metrics.get("AP") is None:
         raise OwdError("Ablations need a version with `val` boxes. Use `owd add val PATH`, then `owd run`.")
+    name_run(here, f"ablations of version {version.version}")
     with _scratch_copy(here, version) as copy:
         variants = ablations(parameters.update(copy, {}))
         if unknown := [name for name in only or () if name not in variants]:

@@ -7,7 +7,7 @@ import pytest
 
 from owd_flows.workspace.creation import create
 from tests.flows.forked import PROCESSES, ForkedOwd
-from tests.flows.harness import Owd, answers, copy_workspace, free_port, wait_until
+from tests.flows.harness import Owd, answers, copy_workspace, free_port
 
 QUICK = ["patches.cells=100", "proposals.pretrained=null", "evaluate.resamples=10"]
 QUICK += [f"{stage}.steps=30" for stage in ("align", "propose", "train")]
@@ -18,9 +18,14 @@ def servers(tmp_path_factory):
     """Real Prefect and MLflow servers, as `owd ui` starts them."""
     owd = Owd(create(tmp_path_factory.mktemp("servers")).root)
     mlflow, prefect = free_port(), free_port()
-    with owd.started("ui", "--mlflow-port", mlflow, "--prefect-port", prefect) as process:
-        wait_until(lambda: answers(mlflow) and answers(prefect), process)
-        yield SimpleNamespace(mlflow=f"http://127.0.0.1:{mlflow}", prefect=f"http://127.0.0.1:{prefect}/api")
+    with owd.serving("--mlflow-port", mlflow, "--prefect-port", prefect) as printed:
+        yield SimpleNamespace(
+            mlflow=f"http://127.0.0.1:{mlflow}",
+            prefect=f"http://127.0.0.1:{prefect}/api",
+            root=owd.root,
+            printed=printed,
+            login=("admin", (owd.root / ".owd/password").read_text("utf-8").strip()),
+        )
     assert not answers(mlflow) and not answers(prefect)
 
 
@@ -28,6 +33,7 @@ def servers(tmp_path_factory):
 def forking(servers, tmp_path_factory):
     """Start the server that `ForkedOwd` forks from. Gives Prefect's settings, which it reads as it is imported."""
     prefect = {"PREFECT_API_URL": servers.prefect, "PREFECT_HOME": str(tmp_path_factory.mktemp("prefect"))}
+    prefect["PREFECT_API_AUTH_STRING"] = ":".join(servers.login)
     with pytest.MonkeyPatch.context() as patch:
         for name, value in prefect.items():
             patch.setenv(name, value)

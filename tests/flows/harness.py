@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 
 from mlflow import MlflowClient
@@ -38,10 +39,10 @@ class Owd:
         return out if code == 0 else err
 
     @contextmanager
-    def started(self, *arguments):
+    def started(self, *arguments, **streams):
         # A shell that runs the tests in the background has them ignore Ctrl-C, which `owd` would inherit.
         inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-        process = subprocess.Popen(self.command(*arguments), env=self.environment, start_new_session=True)
+        process = subprocess.Popen(self.command(*arguments), env=self.environment, start_new_session=True, **streams)
         signal.signal(signal.SIGINT, inherited)
         try:
             yield process
@@ -52,6 +53,17 @@ class Owd:
             except subprocess.TimeoutExpired:
                 stop(process.pid)
                 raise
+
+    @contextmanager
+    def serving(self, *options):
+        """`owd ui`, once it is ready. Gives what it printed."""
+        with self.started("ui", *options, stdout=subprocess.PIPE, text=True) as process:
+            yield "".join(takewhile(lambda line: "Ctrl-C" not in line, process.stdout))
+
+    def table(self, run_id, name):
+        """A table of a run in the embedded MLflow, as rows."""
+        content = json.loads((self.root / f".owd/artifacts/{run_id}/artifacts/tables/{name}.json").read_bytes())
+        return content["data"]
 
     def tool(self, name, *arguments):
         """git, or a program of this environment, in the workspace."""

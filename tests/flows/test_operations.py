@@ -20,19 +20,24 @@ def scheduled_run(owd, servers):
 
     def fired():
         states = {"flow_runs": {"state": {"type": {"not_any_": ["SCHEDULED", "CANCELLED"]}}}}
-        runs = httpx.post(f"{servers.prefect}/flow_runs/filter", json=states, trust_env=False).json()
+        runs = httpx.post(
+            f"{servers.prefect}/flow_runs/filter", json=states, auth=servers.login, trust_env=False
+        ).json()
         return [run for run in runs if run["auto_scheduled"] and run["parameters"]["workspace"] == str(owd.root)]
 
     owd.environment["PREFECT_RUNNER_POLL_FREQUENCY"] = "1"
     with owd.started("deploy", "--cron", "* * * * * */5") as process:
         deployment = wait_until(fired, process)[0]["deployment_id"]
         pause = f"{servers.prefect}/deployments/{deployment}/pause_deployment"
-        httpx.post(pause, trust_env=False).raise_for_status()
+        httpx.post(pause, auth=servers.login, trust_env=False).raise_for_status()
         wait_until(lambda: not {run["state_type"] for run in fired()} & {"PENDING", "RUNNING"}, process)
     return {run["state_type"] for run in fired()}
 
 
-def test_a_schedule_picks_up_new_files_and_a_real_mlflow_server_records_the_run(owd, servers, tmp_path):
+def test_a_schedule_picks_up_new_files_and_a_real_mlflow_server_records_the_run(owd, servers, tmp_path, monkeypatch):
+    for name, value in zip(("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD"), servers.login, strict=True):
+        owd.environment[name] = value
+        monkeypatch.setenv(name, value)
     owd.environment["MLFLOW_TRACKING_URI"] = servers.mlflow
     owd("run")
     val = json.loads((owd.root / "sample/val.json").read_bytes())

@@ -74,10 +74,12 @@ def test_the_exported_model_needs_no_network_and_no_workspace(trained, detected,
 
 
 def test_the_report_comes_from_the_version_not_from_working_outputs(owd):
-    page = (owd.root / "out/evaluate/report.html").read_bytes()
+    (version,) = owd.history()
     shutil.rmtree(owd.root / "out")
     owd("report")
-    assert (owd.root / "reports/version-1.html").read_bytes() == page
+    page = (owd.root / "reports/version-1.html").read_text("utf-8")
+    assert "<title>sample, version 1</title>" in page and version["commit"] in page and "astronaut" in page
+    assert page == (owd.root / f".owd/artifacts/{version['mlflow_run']}/artifacts/report.html").read_text("utf-8")
     assert "There is no version 9" in owd("report", "--model", 9, code=1)
 
 

@@ -39,7 +39,10 @@ def test_mlflow_holds_one_run_that_traces_the_model_to_its_data(trained):
     assert (run.info.run_id, run.info.status) == (record["mlflow_run"], "FINISHED")
     assert run.data.params["patches.cells"] == "100"
     assert run.data.metrics["AP50"] == record["metrics"]["AP50"]
-    assert run.data.metrics["seconds/embed/training"] > 0
+    assert len([key for key in run.data.metrics if key.startswith("AP")]) <= 5
+    assert dict(trained.table(run.info.run_id, "metrics"))["AP75"] == pytest.approx(record["metrics"]["AP75"])
+    assert dict(trained.table(run.info.run_id, "seconds"))["embed@training"] > 0
+    assert "**Promoted:** there was no champion" in run.data.tags["mlflow.note.content"]
     assert run.data.tags["mlflow.source.git.commit"] == trained.tool("git", "rev-parse", "HEAD").strip()
     assert run.data.tags["weights.patches.model"].startswith("facebook/dinov2-small@")
     datasets = {each.dataset.name: f"{each.dataset.digest}.dir" for each in run.inputs.dataset_inputs}
@@ -173,7 +176,7 @@ def test_an_ablation_is_a_comparable_run_that_leaves_the_workspace_alone(owd):
     assert (ablated.data.tags["owd.ablation"], ablated.data.tags["owd.ablation_of"]) == ("no-memory", "1")
     assert dict(ablated.data.params.items() - version.data.params.items()) == {"memory.enabled": "false"}
     assert baseline.data.metrics["AP"] == version.data.metrics["AP"] != ablated.data.metrics["AP"]
-    assert {name for name in ablated.data.metrics if name.startswith("seconds/embed")} == set()
+    assert "embed@training" not in dict(owd.table(ablated.info.run_id, "seconds"))
     assert owd.tool("git", "status", "--porcelain") == ""
     assert all(file.read_bytes() == content for file, content in before.items())
     assert len(owd.mlflow().search_model_versions()) == 1

@@ -24,9 +24,10 @@ Cluster = Annotated[
 
 def workspace_of(context: typer.Context) -> "Workspace":
     """The workspace that the command names, with whatever was interrupted there finished or undone."""
-    from owd_flows.workspace import Workspace, recovery
+    from owd_flows.workspace import Workspace, credentials, recovery
 
     workspace = Workspace.find(context.obj)
+    credentials.sign_in(workspace)
     recovery.recover_if_idle(workspace)
     return workspace
 

@@ -7,60 +7,62 @@ import subprocess
 import sys
 import time
 from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from owd_core.errors import OwdError
+from owd_flows.cli.interfaces import Interface, mlflow_interface, prefect_interface
 from owd_flows.console import say
 from owd_flows.executors import supervisor
-from owd_flows.executors.prefect_server import HOST, prefect_home
 from owd_flows.tracking.reconciliation import reconcile
 from owd_flows.workspace import Workspace
+from owd_flows.workspace.credentials import HOST, USER, announced, password
 
 PYTHON = (sys.executable, "-m")
 
 
 def serve_interfaces(workspace: Workspace, mlflow_port: int, prefect_port: int) -> None:
     """Run both web interfaces on the loopback address until interrupted."""
-    servers = {}
-    if workspace.tracking_uri.startswith(("http:", "https:")):
-        say(f"MLflow is at the server in MLFLOW_TRACKING_URI: {workspace.tracking_uri}")
-    else:
-        if workspace.embedded_database:
-            reconcile(workspace)
-        store = ["--backend-store-uri", workspace.tracking_uri]
-        artifacts = ["--default-artifact-root", workspace.private("artifacts").as_uri(), "--no-serve-artifacts"]
-        servers["MLflow"] = (mlflow_port, ["mlflow", "server", *store, *artifacts, "--workers", "1"])
-    if url := os.environ.get("PREFECT_API_URL"):
-        say(f"Prefect is at the server in PREFECT_API_URL: {url.removesuffix('/api')}")
-    else:
-        # By default any web page that the user visits may call the API, and so start flows.
-        origins = ",".join(f"http://{host}:{prefect_port}" for host in (HOST, "localhost"))
-        os.environ.setdefault("PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS", origins)
-        servers["Prefect"] = (prefect_port, ["prefect", "server", "start"])
-    for name, (port, _) in servers.items():
-        if _listening(port):
-            raise OwdError(f"Port {port} is in use. Choose another with --{name.lower()}-port.")
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # either signal must stop the servers too
     with ExitStack() as stack:
-        running = {name: _start(workspace, name, *server, stack) for name, server in servers.items()}
-        starting = set(running)
+        interfaces = []
+        if workspace.tracking_uri.startswith(("http:", "https:")):
+            say(f"MLflow is at the server in MLFLOW_TRACKING_URI: {workspace.tracking_uri}")
+        else:
+            if workspace.embedded_database:
+                reconcile(workspace)
+            scratch = stack.enter_context(TemporaryDirectory(dir=workspace.private("")))
+            interfaces.append(mlflow_interface(workspace, mlflow_port, Path(scratch)))
+        if url := os.environ.get("PREFECT_API_URL"):
+            say(f"Prefect is at the server in PREFECT_API_URL: {url.removesuffix('/api')}")
+        else:
+            interfaces.append(prefect_interface(workspace, prefect_port))
+        for each in interfaces:
+            if _listening(each.port):
+                raise OwdError(f"Port {each.port} is in use. Choose another with --{each.name.lower()}-port.")
+
+        running = [(each, _start(workspace, each, stack)) for each in interfaces]
+        starting = list(interfaces)
         while running:
-            for name, process in running.items():
+            for each, process in running:
                 if process.poll() is not None:
-                    raise OwdError(f"{name} stopped. Its output is in {workspace.private(f'{name}.log')}")
-                if name in starting and _listening(port := servers[name][0]):
-                    starting.remove(name)
-                    say(f"{name}: http://{HOST}:{port}" + ("" if starting else "\nPress Ctrl-C to stop."))
+                    raise OwdError(f"{each.name} stopped. Its output is in {workspace.private(f'{each.name}.log')}")
+                if each in starting and _listening(each.port):
+                    starting.remove(each)
+                    say(f"{each.name}: http://{HOST}:{each.port}{each.page}")
+                    if not starting:
+                        say(f"Sign in with {USER}:{password(workspace)} (user:password).\nPress Ctrl-C to stop.")
             time.sleep(0.5)
 
 
-def _start(workspace: Workspace, name: str, port: int, command: list[str], stack: ExitStack) -> subprocess.Popen[bytes]:
+def _start(workspace: Workspace, interface: Interface, stack: ExitStack) -> subprocess.Popen[bytes]:
+    stack.enter_context(announced(workspace, interface.name, interface.port))
     process = subprocess.Popen(
-        [*PYTHON, supervisor.__name__, *PYTHON, *command, "--host", HOST, "--port", str(port)],
+        [*PYTHON, supervisor.__name__, *PYTHON, *interface.command, "--host", HOST, "--port", str(interface.port)],
         stdin=subprocess.PIPE,
         cwd=workspace.private(""),
-        env={**os.environ, **prefect_home(workspace), "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        stdout=stack.enter_context(workspace.private(f"{name}.log").open("wb")),
+        env=os.environ | interface.environment,
+        stdout=stack.enter_context(workspace.private(f"{interface.name}.log").open("wb")),
         stderr=subprocess.STDOUT,
     )
     stack.callback(supervisor.stop, process.pid)

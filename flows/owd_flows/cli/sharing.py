@@ -1,6 +1,5 @@
 """Commands that bring a version out of the workspace."""
 
-import shutil
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -22,13 +21,13 @@ def report(
     """Write a version's report, as one HTML page."""
     from owd_flows.console import say
     from owd_flows.tracking.references import resolve
-    from owd_flows.workspace.storage import fetch_output
+    from owd_flows.workspace.report import report_of
 
     workspace = workspace_of(context)
     version = resolve(workspace, model)
     out = out or workspace.root / "reports" / f"version-{version.version}.html"
     out.parent.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(fetch_output(workspace, version.commit, "out/evaluate") / "report.html", out)
+    out.write_bytes(report_of(workspace, version).encode())
     say(f"The report of version {version.version} is {out}")
 
 
@@ -77,7 +76,7 @@ def ui(
     mlflow_port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
     prefect_port: Annotated[int, typer.Option(min=1, max=65535)] = 4200,
 ) -> None:
-    """Serve the MLflow and Prefect interfaces on 127.0.0.1."""
+    """Serve the MLflow and Prefect interfaces on 127.0.0.1, behind the workspace's password."""
     from owd_flows.cli.servers import serve_interfaces
 
     serve_interfaces(workspace_of(context), mlflow_port, prefect_port)

@@ -5,7 +5,6 @@ and it outlives a command that is killed. This one has its own session, and stop
 """
 
 import os
-import secrets
 import socket
 import subprocess
 import sys
@@ -16,8 +15,7 @@ from http.client import HTTPConnection
 
 from owd_core.errors import OwdError
 from owd_flows.workspace import Workspace
-
-HOST = "127.0.0.1"
+from owd_flows.workspace.credentials import HOST, USER, new_password
 
 
 def prefect_home(workspace: Workspace) -> dict[str, str]:
@@ -35,7 +33,7 @@ def prefect_server(workspace: Workspace) -> Iterator[None]:
         yield
         return
     log = workspace.private("Prefect.log")
-    credential = f"owd:{secrets.token_hex(16)}"  # of this command alone
+    credential = f"{USER}:{new_password()}"  # of this command alone
     os.environ.update(prefect_home(workspace), PREFECT_API_AUTH_STRING=credential)
     with socket.create_server((HOST, 0)) as listener, log.open("wb") as output:
         port = listener.getsockname()[1]
@@ -83,7 +81,7 @@ def check_prefect() -> None:
         except PrefectHTTPStatusError as refusal:
             raise OwdError(
                 f"The Prefect server in PREFECT_API_URL answers {refusal.response.status_code}. If it asks for a "
-                "password, set PREFECT_API_AUTH_STRING to USER:PASSWORD."
+                "password, set PREFECT_API_AUTH_STRING to USER:PASSWORD; `owd ui` shows its own as it starts."
             ) from None
 
 

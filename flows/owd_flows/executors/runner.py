@@ -75,7 +75,7 @@ class StageRunner:
         if outcome.how != "up to date":
             note(f"{stage.name:<18} {outcome.how:<8} {outcome.seconds:7.1f} s", "dim")
         if self.tracker and outcome.how == "ran":
-            self.tracker.log_points([(f"seconds/{stage.name.replace('@', '/')}", outcome.seconds, 0)])
+            self.tracker.seconds[stage.name] = round(outcome.seconds, 1)
         return outcome
 
     @contextmanager

@@ -14,6 +14,8 @@ from mlflow.exceptions import MlflowException
 from owd_core.errors import OwdError
 from owd_flows.console import note
 from owd_flows.workspace import Workspace
+from owd_flows.workspace.credentials import HOST, port_of
+from owd_flows.workspace.parameters import CREDENTIALS
 
 ARTIFACT_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -32,6 +34,11 @@ def mlflow_errors() -> Iterator[None]:
     try:
         yield
     except MlflowException as error:
+        if error.error_code == "UNAUTHENTICATED":  # which no retry would mend
+            raise OwdError(
+                "The MLflow server in MLFLOW_TRACKING_URI asks for a password. Set MLFLOW_TRACKING_USERNAME and "
+                "MLFLOW_TRACKING_PASSWORD; `owd ui` shows its own as it starts."
+            ) from error
         raise TrackingError(f"MLflow failed; check the server and MLFLOW_TRACKING_URI. {error.message}") from error
 
 
@@ -55,6 +62,15 @@ def experiment_id(workspace: Workspace, client: MlflowClient) -> str:
         note(f"The MLflow experiment {workspace.name} holds this workspace's versions, so it is restored.", "yellow")
         client.restore_experiment(experiment.experiment_id)
     return str(experiment.experiment_id)
+
+
+def run_address(workspace: Workspace, run_id: str) -> str:
+    """A run's page: on the tracking server, or else where `owd ui` serves it or by default would."""
+    server = CREDENTIALS.sub("", workspace.tracking_uri).rstrip("/")
+    if not server.startswith(("http:", "https:")):
+        server = f"http://{HOST}:{port_of(workspace, 'MLflow') or 5000}"
+    with mlflow_errors():
+        return f"{server}/#/experiments/{experiment_id(workspace, connect(workspace))}/runs/{run_id}"
 
 
 @cache

@@ -71,7 +71,7 @@ def _replay_journal(registry: Registry) -> None:
     if promotion := journal.read(workspace, "promotion"):
         if version := registry.history.get(promotion["version"]):  # else the version was never committed
             _register(registry, version, with_model=promotion["promoted"])
-            registry.set_reason(version, promotion["reason"])
+            registry.set_reason(version, promotion["reason"], promotion["promoted"])
             if promotion["promoted"]:
                 registry.set_alias(CHAMPION, version)
         journal.erase(workspace, "promotion")

@@ -13,6 +13,7 @@ from owd_flows.tracking.runs import Tracker
 from owd_flows.workspace import MANIFEST, Workspace, git, storage, versions
 from owd_flows.workspace.objects import OutputLost
 from owd_flows.workspace.parameters import CREDENTIALS
+from owd_flows.workspace.report import report_of
 from owd_flows.workspace.versions import Version
 
 CHAMPION = "champion"
@@ -74,11 +75,15 @@ class Registry:
     def set_alias(self, alias: str, version: Version) -> None:
         self.client.set_registered_model_alias(self.name, alias, self.entries()[version.id].version)
 
-    def set_reason(self, version: Version, reason: str) -> None:
-        """Record why a version is the champion, or is not."""
+    def set_reason(self, version: Version, reason: str, promoted: bool | None = None) -> None:
+        """Record why a version is the champion, or is not: on its model version, and on its run."""
         entry = self.entries()[version.id]
         self.client.set_model_version_tag(self.name, entry.version, PROMOTION_TAG, reason)
         entry.tags[PROMOTION_TAG] = reason
+        decision = {True: "Promoted", False: "Not promoted", None: "Promotion"}[promoted]
+        description = f"Version {version.version}, commit `{version.commit[:8]}`. **{decision}:** {reason}."
+        if self._has_run(str(entry.run_id)):
+            Tracker(self.client, str(entry.run_id)).tag({PROMOTION_TAG: reason, "mlflow.note.content": description})
 
     def _has_run(self, run_id: str) -> bool:
         """Whether MLflow has a run, which is undeleted if need be."""
@@ -105,7 +110,11 @@ class Registry:
             if storage.is_cached(self.workspace, version.commit, "out/evaluate"):
                 with suppress(OutputLost):
                     tracker.log_evaluation(storage.fetch_output(self.workspace, version.commit, "out/evaluate"))
-        tracker.tag({"mlflow.source.git.commit": version.commit, NUMBER_TAG: version.version})
+        if storage.is_cached(self.workspace, version.commit, "out/evaluate"):
+            with suppress(OutputLost):
+                self.client.log_text(tracker.run_id, report_of(self.workspace, version), "report.html")
+        commit = dict.fromkeys(("mlflow.source.git.commit", COMMIT_TAG), version.commit)
+        tracker.tag({**commit, NUMBER_TAG: version.version})
         tracker.finish(f"version {version.version}")
         return tracker.run_id
 

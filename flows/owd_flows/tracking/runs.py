@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from threading import Thread
@@ -13,6 +13,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from mlflow.exceptions import MlflowException
 
 from owd_core.params import Params
+from owd_flows.console import HEADLINE
 from owd_flows.tracking.client import connect, experiment_id, mlflow_errors
 from owd_flows.workspace import Workspace, storage, versions
 from owd_flows.workspace.parameters import CREDENTIALS, flatten
@@ -49,6 +50,7 @@ def open_run(workspace: Workspace, attempt: str) -> Iterator["Tracker"]:
 class Tracker:
     def __init__(self, client: MlflowClient, run_id: str) -> None:
         self.client, self.run_id = client, run_id
+        self.seconds: dict[str, float] = {}  # of each stage that ran
         self._unsent: list[Metric] = []
         self._sender: Thread | None = None
 
@@ -88,6 +90,7 @@ class Tracker:
         self.log_summary(params.model_dump(mode="json"), storage.data_hashes(source), metrics)
         self.tag({f"weights.{key}": reference for key, reference in params.models().items()})
         self._log_curves(source)
+        self._log_table("seconds", [{"stage": k, "seconds": v} for k, v in self.seconds.items()])
         self.client.log_artifact(self.run_id, str(source.root / "params.yaml"))
         self.log_evaluation(source.root / "out/evaluate")
 
@@ -108,15 +111,21 @@ class Tracker:
             if md5 != EMPTY_FOLDER
         ]
         self.client.log_inputs(self.run_id, inputs)
-        self.flush((key, value, 0) for key, value in metrics.items() if value is not None)
+        # MLflow gives each metric a row and a chart, so all of them would bury AP and the training curves.
+        self.flush((key, value, 0) for key in HEADLINE if (value := metrics.get(key)) is not None)
+        self._log_table("metrics", [{"key": key, "value": value} for key, value in metrics.items()])
 
     def log_evaluation(self, folder: Path) -> None:
-        """Record the `evaluate` stage's output, with its figures per class as a table."""
+        """Record the `evaluate` stage's output, with its evidence and its figures per class as tables."""
         self.client.log_artifacts(self.run_id, str(folder))
-        rows = json.loads((folder / "per_class.json").read_bytes())
-        if rows and "mlflow.loggedArtifacts" not in self.client.get_run(self.run_id).data.tags:
-            columns = {key: [row.get(key) for row in rows] for key in rows[0]}
-            self.client.log_table(self.run_id, columns, "tables/per_class.json")
+        self._log_table("evidence", json.loads((folder / "evidence.json").read_bytes())["rows"])
+        self._log_table("per_class", json.loads((folder / "per_class.json").read_bytes()))
+
+    def _log_table(self, name: str, rows: Sequence[Mapping[str, object]]) -> None:
+        """Log `tables/NAME.json`, unless the run has it: MLflow would add the rows a second time."""
+        file = f"tables/{name}.json"
+        if rows and file not in self.client.get_run(self.run_id).data.tags.get("mlflow.loggedArtifacts", ""):
+            self.client.log_table(self.run_id, {key: [row.get(key) for row in rows] for key in rows[0]}, file)
 
     def _log_curves(self, source: Workspace) -> None:
         """Log the points that were not sent live, as their stage was restored or had run before."""
