@@ -18,12 +18,13 @@ import numpy as np
 from benchmarks.commands import Cost, owd
 from owd_core import Detector
 from owd_core.data.images import open_photo
-from owd_core.data.records import Dataset, Detections
+from owd_core.data.records import Dataset, Detections, Sample
 from owd_core.data.sources import snapshots
 from owd_core.data.tables import read_dataset, read_detections, read_pseudo_labels
 from owd_core.evaluation.scoring import score
 from owd_core.evaluation.thresholds import Curve
 from owd_core.export.model_folder import ModelConfig
+from owd_core.mining.labelling import as_detections
 from owd_core.params import Params
 from owd_flows.workspace import Workspace
 from owd_flows.workspace.versions import read_metrics
@@ -50,36 +51,34 @@ def recipe(row: str, data: Path) -> tuple[list[tuple[object, ...]], list[str]]:
     return [(role, coco / name) for role, name in files.items()], settings
 
 
-def pseudo_label_quality(workspace: Path, coco: Path) -> tuple[float | None, float | None]:
-    """Precision and recall at IoU 0.5 of the novel classes' labels, on the photos that have only captions."""
-    novel, truth = (
-        frozenset((coco / "novel.txt").read_text().split()),
-        json.loads((coco / "captioned_truth.json").read_bytes()),
-    )
+def with_true_boxes(dataset: Dataset, file: Path, classes: frozenset[str]) -> list[Sample]:
+    """The dataset's photos that a COCO file has, with that file's boxes of some classes."""
+    truth = json.loads(file.read_bytes())
     names = {category["id"]: category["name"] for category in truth["categories"]}
     files = {image["id"]: Path(image["file_name"]).name for image in truth["images"]}
-    objects, mined = {name: [] for name in files.values()}, defaultdict(list)
+    objects = {name: [] for name in files.values()}
     for annotation in truth["annotations"]:
-        objects[files[annotation["image_id"]]].append(annotation)
-    for label in read_pseudo_labels(workspace / "out/mine/labels.parquet"):
-        mined[label.sha].append(label)
-    results = []
-    for sample in read_dataset(workspace / "out/split").samples:
+        if names[annotation["category_id"]] in classes:
+            objects[files[annotation["image_id"]]].append(annotation)
+    samples = []
+    for sample in dataset.samples:
         if (true := objects.get(Path(sample.photo.name).name)) is not None:
             boxes = np.array([one["bbox"] for one in true], np.float32).reshape(-1, 4)
+            areas = tuple(boxes[:, 2:].prod(1).tolist())
             boxes[:, 2:] += boxes[:, :2]
-            labels, crowd = (
-                tuple(names[one["category_id"]] for one in true),
-                tuple(bool(one.get("iscrowd")) for one in true),
-            )
-            ours = mined[sample.photo.sha]
-            found = Detections(
-                np.array([label.box for label in ours], np.float32).reshape(-1, 4),
-                np.array([label.confidence for label in ours]),
-                tuple(label.label for label in ours),
-            )
-            results.append((found, replace(sample, boxes=boxes, labels=labels, crowd=crowd, exhaustive=novel)))
-    return Curve.of(results).at(0)
+            labels = tuple(names[one["category_id"]] for one in true)
+            crowd = tuple(bool(one.get("iscrowd")) for one in true)
+            samples.append(Sample(sample.photo, boxes, labels, crowd, areas, classes))
+    return samples
+
+
+def pseudo_label_quality(workspace: Path, coco: Path) -> tuple[float | None, float | None]:
+    """Precision and recall at IoU 0.5 of the novel classes' labels, on the photos that have only captions."""
+    novel, mined = frozenset((coco / "novel.txt").read_text().split()), defaultdict(list)
+    for label in read_pseudo_labels(workspace / "out/mine/labels.parquet"):
+        mined[label.sha].append(label)
+    truth = with_true_boxes(read_dataset(workspace / "out/split"), coco / "captioned_truth.json", novel)
+    return Curve.of((as_detections(mined[sample.photo.sha]), sample) for sample in truth).at(0)
 
 
 def f1_scores(val: Dataset, found: Mapping[str, Detections], names: Set[str], threshold: float) -> list[float]:

@@ -48,7 +48,7 @@ class Labeller:
 
     def curve(self, held_back: Sequence[Sample], thresholds: Mapping[str, float] | None = None) -> Curve:
         """How mining would do on photos whose boxes are known."""
-        return Curve.of((_as_detections(self._passing(sample, thresholds)), sample) for sample in held_back)
+        return Curve.of((as_detections(self._passing(sample, thresholds)), sample) for sample in held_back)
 
     def threshold(self, held_back: Sequence[Sample]) -> float:
         """The lowest confidence to reach the target precision; the target itself where the slice cannot tell."""
@@ -78,7 +78,7 @@ class Labeller:
     def labels(self, sample: Sample, thresholds: Mapping[str, float] | None = None) -> list[PseudoLabel]:
         """A photo's pseudo-labels: only of classes unlabelled there, and never where a person has put a box."""
         mined = [label for label in self._passing(sample, thresholds) if label.label not in sample.exhaustive]
-        found = _as_detections(mined)
+        found = as_detections(mined)
         boxes = torch.from_numpy(found.boxes)
         taken = F.pad(iou(boxes, torch.tensor(sample.boxes)), (0, 1)).amax(1) > TAKEN_IOU
         taken |= _overlap(boxes, found.labels, sample) > 1 - TAKEN_IOU
@@ -105,7 +105,7 @@ def _overlap(boxes: Tensor, labels: Sequence[str], sample: Sample) -> Tensor:
     return F.pad(iou(boxes, torch.tensor(sample.boxes)) * same, (0, 1)).amax(1)
 
 
-def _as_detections(labels: Sequence[PseudoLabel]) -> Detections:
+def as_detections(labels: Sequence[PseudoLabel]) -> Detections:
     boxes = np.array([label.box for label in labels], np.float32).reshape(-1, 4)
     scores = np.array([label.confidence for label in labels], np.float32)
     return Detections(boxes, scores, tuple(label.label for label in labels))
