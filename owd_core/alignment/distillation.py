@@ -10,7 +10,7 @@ from owd_core.alignment.v2l import V2L
 
 SHARPNESS = 80.0  # the teacher's logits per unit of cosine
 RIDGE = 0.02  # times the mean variance, in both least-squares fits
-WEIGHT_SIZE = 0.3  # V2L's output is normalised, so this only sets how far a step of the optimiser turns it
+WEIGHT_SIZE = 0.9  # V2L's output is normalised, so this only sets how far a step of the optimiser turns it
 REGIONS_PER_STEP = 256
 
 

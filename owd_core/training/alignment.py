@@ -62,6 +62,9 @@ def train_aligner(run: Run, photos: StoredFeatures, rarities: Namespace) -> tupl
         distillation = Distillation(torch.cat(features), torch.cat(taught), texts, aligner.v2l.words(texts))
         distillation.initialise(aligner.v2l)
     table = aligner.v2l.words(embeddings)
+    # A name that only ever lost to a boxed class would be pushed away from all that the teacher taught of it.
+    competing = upload(torch.nonzero(labelled.seen)[:, 0] if distillation else torch.arange(len(table)))
+    places = torch.searchsorted(competing, torch.arange(classes, device=device()))
 
     def cells(row: int, read: Arrays | None) -> Tensor:
         grid = photos.grid(row, read)
@@ -82,7 +85,7 @@ def train_aligner(run: Run, photos: StoredFeatures, rarities: Namespace) -> tupl
                 boxes = target.boxes * cells_per_pixel((photo.width, photo.height), grid)
                 regions.append(pool(grid, boxes, centred=True))
                 labels.append(target.labels)
-            terms["boxes"] = aligner.box_loss(torch.cat(regions), torch.cat(labels), table)
+            terms["boxes"] = aligner.box_loss(torch.cat(regions), places[torch.cat(labels)], table[competing])
         if distillation:
             terms["distillation"] = settings.distillation * distillation.loss(aligner.v2l)
         return terms
