@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -47,7 +47,7 @@ class Detector:
     aligner: Aligner | None  # None: nothing was trained
     vectors: ClassVectors
     entries: Entries
-    layouts: Layouts = field(default_factory=Layouts)
+    layouts: Layouts | None = None
 
     @staticmethod
     def load(folder: str | os.PathLike[str]) -> "Detector":
@@ -59,7 +59,8 @@ class Detector:
         if (folder / NAMES).exists():
             models.bank = NameBank.load(folder / NAMES)
         vectors, entries = ClassVectors.load(folder / CLASSES), Entries.load(folder / MEMORY)
-        return Detector(config, models, network, aligner, vectors, entries, Layouts.load(folder / LAYOUTS))
+        layouts = Layouts.load(folder / LAYOUTS) if (folder / LAYOUTS).exists() else None
+        return Detector(config, models, network, aligner, vectors, entries, layouts)
 
     @staticmethod
     def pretrained() -> "Detector":
@@ -86,7 +87,8 @@ class Detector:
         self.network.save(folder / NETWORK)
         self.vectors.save(folder / CLASSES)
         self.entries.save(folder / MEMORY)
-        self.layouts.save(folder / LAYOUTS)
+        if self.layouts:
+            self.layouts.save(folder / LAYOUTS)
         if self.models.teaches:
             self.models.bank.save(folder / NAMES)
 
@@ -155,7 +157,7 @@ class Detector:
         if query.zero_shot and scored.objectness is not None:
             regions = embed_candidates(self.models.teacher, image, scored, self.config.zero_shot)
             scored = replace(scored, teacher=smoothed(query.zero_shot(regions), image, scored, self.config.zero_shot))
-        return replace(scored, layouts=self.layouts.probabilities(image, scored.boxes, query.rows))
+        return replace(scored, layouts=self.layouts.odds(image, scored.boxes, query.rows)) if self.layouts else scored
 
     def select(self, scored: Scored, query: Query, scoring: Sequence[ClassScoring] | None = None) -> Detections:
         """The detections among scored boxes, by the model's own scoring of each kind of class or by another."""

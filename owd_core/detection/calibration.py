@@ -18,7 +18,7 @@ from owd_core.params import Evaluate
 
 @dataclass(frozen=True)
 class CalibrationSettings:
-    fusion_weights: tuple[float, ...] = (0.65, 0.5, 0.0)
+    fusion_weights: tuple[float, ...] = (0.0, 0.5, 0.65)  # on a tie the first wins: the network's own boxes
     head_start: float = 0.01  # the AP by which another scoring must beat the default, as a slice is small
     foreign_fusion_weight: float = 0.4  # for mined classes, if the slice rejects the proposer or no box is true
     mined_discount: float = 0.6  # a class scores lower when its boxes were never seen than when they are only hidden

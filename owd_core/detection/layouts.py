@@ -1,18 +1,16 @@
-"""Telling apart classes that differ only by layout, such as arrows, left and right hands, or 6 and 9.
+"""Telling apart classes that are mirror images of each other, such as arrows, left and right hands, or 6 and 9.
 
 The network names a region by its mean feature, and is trained on flipped photos, so it gives such classes about
-the same score. Where it confuses classes that a linear classifier on the parts of their boxes separates, that
-classifier shares their score out. No other class is touched, and all keep what flips give them.
+the same score. A linear classifier on the quarters of a box shares that score out. No other class is touched, and
+all keep what flips give them.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 import torch.nn.functional as F
 from safetensors.torch import load_file, save_file
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
 from owd_core.boxes import around, cells_per_pixel, centres, pool, sides
@@ -22,13 +20,12 @@ from owd_core.pretrained.runtime import device
 
 @dataclass(frozen=True)
 class LayoutFitting:
-    confusion: float = 0.15  # the mean share of a class's score that another must take for the two to be grouped
     least_boxes: int = 5  # of each class
-    largest_group: int = 24
     folds: int = 4
-    # A group is kept if, on photos left out of the fit, it is right this often, and this much more than the network.
-    accuracy: float = 0.85
-    gain: float = 0.08
+    # On photos left out of the fit, two classes must be told apart this often, and be taken for each other this
+    # often when mirrored.
+    accuracy: float = 0.8
+    mirrored: float = 0.5
     ridge: float = 0.1
     sharpness: float = 10.0  # logits per unit of the regression's output
 
@@ -49,57 +46,44 @@ def layout_features(image: ImageFeatures, boxes: Tensor) -> Tensor:
 
 @dataclass(frozen=True)
 class Layouts:
-    groups: tuple[tuple[Tensor, Tensor], ...] = ()  # each one's classes [k], and its weights [8d + 1, k]
+    classes: Tensor  # [k] those that are mirror images of another
+    weights: Tensor  # [8d + 1, k]
 
     @staticmethod
-    def fit(features: Tensor, labels: Tensor, photos: Tensor, scores: Tensor) -> "Layouts":
-        """From boxes of training photos: layout features [n, 8d], true classes, photos, and scores [n, c]."""
-        groups = []
-        for classes in _confused(labels, scores):
-            rows = torch.isin(labels, classes)
-            own, answers, fold = features[rows], torch.searchsorted(classes, labels[rows]), photos[rows] % FITTING.folds
-            guesses = torch.empty_like(answers)
-            for part in fold.unique():
-                weights = _regression(own[fold != part], answers[fold != part], len(classes))
-                guesses[fold == part] = _outputs(own[fold == part], weights).argmax(1)
-            ours, networks = (_mean_accuracy(each, answers) for each in (guesses, scores[rows][:, classes].argmax(1)))
-            if ours >= max(FITTING.accuracy, networks + FITTING.gain):
-                groups.append((classes, FITTING.sharpness * _regression(own, answers, len(classes))))
-        return Layouts(tuple(groups))
+    def fit(features: Tensor, labels: Tensor, photos: Tensor) -> "Layouts | None":
+        """From the layout features [m, n, 8d] of true boxes: as they are, then in each kind of mirror image."""
+        common = labels.bincount()[labels] >= FITTING.least_boxes
+        features, fold = features[:, common], photos[common] % FITTING.folds
+        classes, answers = labels[common].unique(return_inverse=True)
+        if len(classes) < 2:
+            return None
+        guesses = answers.new_empty(features.shape[:2])
+        for part in fold.unique():
+            weights = _regression(features[0, fold != part], answers[fold != part], len(classes))
+            guesses[:, fold == part] = _outputs(features[:, fold == part], weights).argmax(2)
+        count = len(classes)
+        confusion = torch.stack([(answers * count + each).bincount(minlength=count**2) for each in guesses])
+        confusion = confusion.view(-1, count, count) / answers.bincount()[:, None]
+        known = confusion[0].diagonal() >= FITTING.accuracy
+        swapped = (confusion[1:].minimum(confusion[1:].mT) >= FITTING.mirrored).any(0) & known & known[:, None]
+        members = torch.nonzero(swapped.fill_diagonal_(False).any(1))[:, 0]
+        if not len(members):
+            return None
+        rows = torch.isin(answers, members)
+        weights = _regression(features[0, rows], torch.searchsorted(members, answers[rows]), len(members))
+        return Layouts(classes[members], FITTING.sharpness * weights)
 
-    def probabilities(self, image: ImageFeatures, boxes: Tensor, rows: Tensor) -> list[tuple[Tensor, Tensor]]:
-        """For each group, its columns among a query's vocabulary `rows`, and each box's odds [q, k] among them."""
-        features = layout_features(image, boxes) if self.groups else boxes
-        found = []
-        for classes, weights in self.groups:
-            places, columns = torch.nonzero(classes[:, None] == rows, as_tuple=True)
-            found.append((columns, _outputs(features, weights).softmax(1)[:, places]))
-        return found
+    def odds(self, image: ImageFeatures, boxes: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The columns [k] of its classes among a query's vocabulary `rows`, and each box's odds [q, k] among them."""
+        places, columns = torch.nonzero(self.classes[:, None] == rows, as_tuple=True)
+        return columns, _outputs(layout_features(image, boxes), self.weights).softmax(1)[:, places]
 
     def save(self, file: Path) -> None:
-        if self.groups:
-            parts = {
-                f"{n} {i}": t.cpu().contiguous() for n, group in enumerate(self.groups) for i, t in enumerate(group)
-            }
-            save_file(parts, file)
+        save_file({"classes": self.classes.cpu(), "weights": self.weights.cpu().contiguous()}, file)
 
     @staticmethod
     def load(file: Path) -> "Layouts":
-        parts = load_file(file, str(device())) if file.exists() else {}
-        return Layouts(tuple((parts[f"{n} 0"], parts[f"{n} 1"]) for n in range(len(parts) // 2)))
-
-
-def _confused(labels: Tensor, scores: Tensor) -> Iterator[Tensor]:
-    """The sets of classes that take one another's scores."""
-    classes, places, counts = labels.unique(return_inverse=True, return_counts=True)
-    shares = F.normalize(scores[:, classes], p=1, dim=1)
-    confusion = shares.new_zeros(len(classes), len(classes)).index_add(0, places, shares) / counts[:, None]
-    common = counts >= FITTING.least_boxes
-    linked = ((confusion + confusion.T) / 2 > FITTING.confusion) & common & common[:, None]
-    count, components = connected_components(linked.cpu().numpy(), directed=False)
-    for number in range(count):
-        if 1 < len(members := classes[torch.from_numpy(components == number)]) <= FITTING.largest_group:
-            yield members
+        return Layouts(**load_file(file, str(device())))
 
 
 def _regression(features: Tensor, answers: Tensor, count: int) -> Tensor:
@@ -112,8 +96,3 @@ def _regression(features: Tensor, answers: Tensor, count: int) -> Tensor:
 
 def _outputs(features: Tensor, weights: Tensor) -> Tensor:
     return features @ weights[:-1] + weights[-1]
-
-
-def _mean_accuracy(guesses: Tensor, answers: Tensor) -> float:
-    """Over the classes, so that a common one does not decide for the others."""
-    return float((answers.bincount((guesses == answers).float()) / answers.bincount()).mean())

@@ -43,7 +43,7 @@ class Scored:
     external: int = 0  # how many of the last rows are a pretrained proposer's boxes, as it gave them
     objectness: Tensor | None = None  # [q] how surely each box fits an object of any class, if the network can say
     teacher: Tensor | None = None  # [q, c] the teacher's probabilities
-    layouts: Sequence[tuple[Tensor, Tensor]] = ()  # columns [k] that differ by layout, and their odds [q, k]
+    layouts: tuple[Tensor, Tensor] | None = None  # columns [k] that mirror each other, and their odds [q, k]
 
 
 class Network(nn.Module, ABC):

@@ -56,6 +56,10 @@ def _best(scored: Scored, every: Tensor, limit: int, nms_iou: float, settings: P
         boxes = torch.where(rows[:, None] < own, votes @ scored.boxes / votes.sum(1, keepdim=True), boxes)
         # A box inside a better one of its class is most often a part of that object.
         inside = intersection(boxes[:, None], boxes) / area(boxes)[:, None] > settings.part_share
-        part = (inside & (labels[:, None] == labels)).tril(-1).any(1)
+        same = labels[:, None] == labels
+        if scored.layouts and every.shape[1] > 1:  # a part of an arrow may seem to point any way
+            mirrored = torch.isin(labels, scored.layouts[0])
+            same |= mirrored[:, None] & mirrored
+        part = (inside & same).tril(-1).any(1)
         scores = torch.where(part, settings.part_weight * scores, scores)
     return boxes, scores, labels

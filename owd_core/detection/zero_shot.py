@@ -50,11 +50,12 @@ def smoothed(probabilities: Tensor, image: ImageFeatures, scored: Scored, settin
 def blend(scored: Scored, weights: Tensor) -> Scored:
     """score ** (1 - w) * (objectness * teacher's probability) ** w, for each class's weight w [c].
 
-    Classes that differ by layout then pool their scores, and share them out by their odds.
+    Classes that are mirror images then pool their scores, and share them out by their odds.
     """
     scores = scored.scores.float().clone()
     if scored.teacher is not None and scored.objectness is not None:
         scores = torch.pow(scores, 1 - weights) * torch.pow(scored.objectness[:, None] * scored.teacher, weights)
-    for columns, odds in scored.layouts:
+    if scored.layouts:
+        columns, odds = scored.layouts
         scores[:, columns] = scores[:, columns].sum(1, keepdim=True).clamp(max=1) * odds
     return replace(scored, scores=scores)

@@ -22,7 +22,8 @@ from owd_core.memory.entries import Entries
 from owd_core.memory.store import shortlisted
 from owd_core.pretrained.runtime import upload
 from owd_core.stages.context import Context
-from owd_core.stages.outputs import HASHES
+from owd_core.stages.outputs import FLIPS, HASHES
+from owd_core.training.augmentation import Augmenter
 from owd_core.training.finishing import calibrated, with_examples, with_layouts
 
 
@@ -39,7 +40,7 @@ def run(context: Context) -> None:
     detector = Detector(config, models, network, context.aligner, vectors, entries)
     if new := [phrase(category.name) for category in categories[len(trained) :]]:
         detector = replace(detector, vectors=vectors.joined(detector.query.embed(new)))
-    detector = with_layouts(detector, training, context.progress)
+    detector = with_layouts(detector, training, Augmenter.load(context.output_of("align") / FLIPS), context.progress)
     detector = calibrated(detector, training, context.progress)  # before the examples, which may be held-back photos
     if context.params.memory.enabled and examples.dataset.samples:
         phrases = detector.vectors.phrases.cpu()

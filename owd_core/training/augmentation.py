@@ -81,10 +81,12 @@ class Augmenter:
         for index, axis in torch.nonzero(
             torch.rand(len(images), 2) < torch.tensor(FLIPPED_SHARES[self.flips])
         ).tolist():
-            images[index], targets[index] = self._flipped(images[index], targets[index], axis)
+            images[index], targets[index] = self.flipped(images[index], targets[index], axis)
         return images, targets
 
-    def _flipped(self, image: ImageFeatures, target: Target, axis: int) -> tuple[ImageFeatures, Target]:
+    def flipped(self, image: ImageFeatures, target: Target, axis: int) -> tuple[ImageFeatures, Target]:
+        """An image's features and boxes, mirrored along x (axis 0) or y."""
+
         def features(part: Tensor, maps: Tensor) -> Tensor:
             return F.linear(part.flip(1 - axis), maps[axis, :, :-1], maps[axis, :, -1])
 

@@ -6,20 +6,19 @@ from dataclasses import replace
 import torch
 from msgspec import structs
 
-from owd_core.boxes import iou
 from owd_core.data.records import Dataset
 from owd_core.detection.calibration import calibrate
 from owd_core.detection.layouts import Layouts, layout_features
 from owd_core.detector import Detector
-from owd_core.evaluation.thresholds import MATCH_IOU
 from owd_core.features.dataset import StoredFeatures
 from owd_core.memory.entries import Entries
 from owd_core.pretrained.runtime import upload
 from owd_core.progress import Progress
+from owd_core.training.augmentation import Augmenter
 from owd_core.training.dataset import TrainingSet
 
 MAX_HELD_BACK = 1000
-LAYOUT_PHOTOS, MAX_LAYOUT_PHOTOS, LAYOUT_BOXES = 40, 400, 16  # for each class, in all, and in each photo
+LAYOUT_BOXES, LAYOUT_BOXES_PER_PHOTO, MAX_LAYOUT_BOXES = 60, 8, 3000  # of each class, in each photo, and in all
 
 
 def calibrated(detector: Detector, training: StoredFeatures, progress: Progress) -> Detector:
@@ -38,24 +37,28 @@ def calibrated(detector: Detector, training: StoredFeatures, progress: Progress)
     return replace(detector, config=structs.replace(detector.config, scoring=scoring, threshold=threshold))
 
 
-def with_layouts(detector: Detector, training: StoredFeatures, progress: Progress) -> Detector:
-    """The detector with a layout classifier for each group of classes that it confuses on its own training boxes."""
+def with_layouts(detector: Detector, training: StoredFeatures, augment: Augmenter, progress: Progress) -> Detector:
+    """The detector with a layout classifier for those of its classes that are mirror images of each other."""
     if detector.network.pretrained:  # it reads pixels, and is not trained on flips
         return detector
-    labelled, query = TrainingSet(training.dataset), detector.query(detector.query.names)
-    taken: Counter[str] = Counter()
+    labelled, taken = TrainingSet(training.dataset), Counter[int]()
     parts: list[tuple[torch.Tensor, ...]] = []
     for row in progress.track("layouts", labelled.rows):
-        if any(taken[name] < LAYOUT_PHOTOS for name in labelled.samples[row].labels) and len(parts) < MAX_LAYOUT_PHOTOS:
-            taken.update(set(labelled.samples[row].labels))
-            image, target = training.features(row, detector.extractor), labelled.target(row)
-            scored = detector.score(image, query, memory=False)
-            if len(target.boxes) and len(scored.boxes):
-                overlaps, nearest = iou(target.boxes[:LAYOUT_BOXES], scored.boxes).max(1)
-                rows, labels = nearest[overlaps > MATCH_IOU], target.labels[:LAYOUT_BOXES][overlaps > MATCH_IOU]
-                features = layout_features(image, scored.boxes[rows])
-                parts.append((features, labels, torch.full_like(labels, len(parts)), scored.scores[rows].float()))
-    return replace(detector, layouts=Layouts.fit(*map(torch.cat, zip(*parts, strict=True)))) if parts else detector
+        target = labelled.target(row)
+        classes = target.labels.tolist()
+        wanted = [index for index, label in enumerate(classes) if taken[label] < LAYOUT_BOXES][:LAYOUT_BOXES_PER_PHOTO]
+        if wanted and taken.total() < MAX_LAYOUT_BOXES:
+            taken.update(classes[index] for index in wanted)
+            image = training.features(row, detector.extractor)
+            mirrored = [(replace(image, grid=image.grid.float(), detail=image.detail.float()), target)]
+            mirrored += [augment.flipped(*mirrored[0], 0)]
+            mirrored += [augment.flipped(*each, 1) for each in mirrored]
+            features = torch.stack([layout_features(each, boxed.boxes[wanted]) for each, boxed in mirrored], 1)
+            parts.append((features, target.labels[wanted], torch.full_like(target.labels[wanted], len(parts))))
+    if not parts:
+        return detector
+    features, labels, photos = map(torch.cat, zip(*parts, strict=True))
+    return replace(detector, layouts=Layouts.fit(features.transpose(0, 1), labels, photos))
 
 
 def with_examples(detector: Detector, examples: Entries, training: Dataset) -> Detector:

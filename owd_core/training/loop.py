@@ -104,7 +104,7 @@ def fit(
                 optimiser.step()
 
             recent.append({key: value.detach() for key, value in terms.items()})
-            if (step + 1) % STEPS_PER_POINT == 0 or step + 1 == steps:
+            if (steps - step - 1) % STEPS_PER_POINT == 0:  # counted from the end, so that the last point is whole
                 for key in terms:
                     values = [point[key].item() for point in recent if key in point]
                     progress.metric(f"{name}/{key}", round(sum(values) / len(values), 5), step + 1)
