@@ -21,6 +21,10 @@ from owd_core.params import Params
 ROOT = Path(__file__).parents[2]
 PROGRAMS = Path(sys.executable).parent
 QUICK = {"proposals.pretrained": None, "align.steps": 40, "propose.steps": 60, "train.steps": 100}
+QUICK |= {
+    "embedder.model": "sentence-transformers/all-MiniLM-L6-v2",
+    "caption.model": "microsoft/resnet-50",
+}  # quick to load
 
 
 class Kubectl:

@@ -10,6 +10,7 @@ from tests.flows.forked import PROCESSES, ForkedOwd
 from tests.flows.harness import Owd, answers, copy_workspace, free_port
 
 QUICK = ["patches.cells=100", "proposals.pretrained=null", "evaluate.resamples=10"]
+QUICK += ["embedder.model=sentence-transformers/all-MiniLM-L6-v2", "caption.model=microsoft/resnet-50"]  # small to copy
 QUICK += [f"{stage}.steps=30" for stage in ("align", "propose", "train")]
 
 

@@ -6,7 +6,8 @@ import pkgutil
 
 import dvc.repo
 
-from owd_flows.workspace import code, parse_yaml, shipped
+from owd_core.params import shipped
+from owd_flows.workspace import code, parse_yaml
 
 MODULES = """
     tests.flows.forked owd_flows.pipeline owd_flows.tracking.publishing owd_core.detector owd_core.drawing

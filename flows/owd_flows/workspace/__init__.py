@@ -22,12 +22,6 @@ STATE_FILES = (*INPUT_FILES, MANIFEST, "dvc.lock", "version.json")
 """The files that a version commits and a rollback restores."""
 
 
-def shipped(name: str) -> Path:
-    """A file that workspaces are made from: inside the package in a wheel, at the root in a checkout."""
-    package = Path(__file__).parents[1]
-    return (package / "shipped" if (package / "shipped").is_dir() else package.parents[1]) / name
-
-
 def check_format(content: Any, name: str) -> None:
     if content["format"] > FORMAT:
         raise OwdError(f"{name} has format {content['format']}, and this owd reads {FORMAT}. Upgrade owd.")

@@ -5,7 +5,8 @@ import hashlib
 import yaml
 
 from owd_core.code import stage_digest
-from owd_flows.workspace import Workspace, shipped
+from owd_core.params import shipped
+from owd_flows.workspace import Workspace
 
 
 def refresh(workspace: Workspace) -> None:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from owd_core.errors import OwdError
+from owd_core.params import shipped
 from owd_flows.workspace import (
     MANIFEST,
     ROLES,
@@ -13,7 +14,6 @@ from owd_flows.workspace import (
     git,
     manifest_text,
     parameters,
-    shipped,
     sources,
     storage,
 )

@@ -14,9 +14,9 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString
 
 from owd_core.errors import OwdError
-from owd_core.params import Params
+from owd_core.params import Params, shipped
 from owd_core.pretrained.weights import pin
-from owd_flows.workspace import Workspace, shipped
+from owd_flows.workspace import Workspace
 
 CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 

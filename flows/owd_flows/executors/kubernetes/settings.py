@@ -16,8 +16,8 @@ from pydantic import (
 )
 
 from owd_core.errors import OwdError
+from owd_core.params import shipped
 from owd_core.stages.outputs import SHARDED
-from owd_flows.workspace import shipped
 
 VERSION = 1
 
