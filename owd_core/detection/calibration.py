@@ -23,6 +23,7 @@ class CalibrationSettings:
     foreign_fusion_weight: float = 0.4  # for mined classes, if the slice rejects the proposer or no box is true
     mined_discount: float = 0.6  # a class scores lower when its boxes were never seen than when they are only hidden
     thresholds: tuple[float, float, float] = (0.2, 0.1, 0.12)  # by `Supervision`, where the slice cannot tell
+    crowding: tuple[int, float] = (64, 0.3)  # past this many classes a softmax thins out, so those fall by this power
 
 
 CALIBRATION = CalibrationSettings()
@@ -48,7 +49,8 @@ def calibrate(
         judged = (replace(sample, exhaustive=sample.exhaustive & classes) for sample in samples)
         return Curve.of((found[option][sample.photo.sha], sample) for sample in judged).best_f1()
 
-    boxed, thresholds = default, list(CALIBRATION.thresholds)
+    count, power = CALIBRATION.crowding
+    boxed, thresholds = default, [each / max(1, len(categories) / count) ** power for each in CALIBRATION.thresholds]
     if samples:
         truth = Dataset(tuple(samples), tuple(categories))
         rules = Evaluate(protocol="auto", official=False, novel=None, resamples=0)

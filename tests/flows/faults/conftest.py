@@ -12,6 +12,7 @@ from tests.flows.harness import copy_workspace
 from tests.flows.tiny import TINY, reproduce, tiny_sources
 
 SMALL = ["embedder.model=sentence-transformers/all-MiniLM-L6-v2", "proposals.pretrained=null", "promote.tolerance=1"]
+SMALL += ["caption.model=microsoft/resnet-50"]
 
 
 @pytest.fixture(scope="session")
