@@ -9,9 +9,9 @@ HASHES, SCENES, LABELS, METRICS = "hashes.txt", "scenes.parquet", "labels.parque
 FLIPS, ENTRIES, CURVES, UNFOUND = "flips.safetensors", "entries.safetensors", "curves.json", "classes.json"
 
 
-def output_of(stage: str, role: str = "") -> Path:
-    """A stage's folder, relative to the workspace."""
-    return Path("out", stage, role)
+def output_of(stage: str, role: str = "") -> str:
+    """A stage's folder, relative to the workspace, as DVC names it."""
+    return f"out/{stage}/{role}".rstrip("/")
 
 
 def inputs_of(workspace: Path, stage: str, role: str = "") -> list[Path]:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from owd_core.errors import OwdError
+from owd_core.stages.outputs import output_of
 from owd_flows.cli.options import Cluster, Executor, cluster_file, workspace_of
 
 
@@ -38,7 +39,7 @@ def run(
 
             run_plan(plan)
     if not until:
-        if any((pictures := workspace.root / "out/evaluate/pictures").glob("*.jpg")):
+        if any((pictures := workspace.root / output_of("evaluate") / "pictures").glob("*.jpg")):
             say(f"Detections drawn on `val`: {pictures}")
         say("`owd report` writes the report, and `owd ui` opens MLflow and Prefect.")
 

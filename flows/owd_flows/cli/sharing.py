@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from owd_core.errors import OwdError
+from owd_core.stages.outputs import LABELS, output_of
 from owd_flows.cli.options import Model, workspace_of
 
 
@@ -60,8 +61,8 @@ def export(
     from owd_core.data.tables import read_dataset, read_pseudo_labels
     from owd_core.export.labels import export_labels
 
-    dataset = read_dataset(storage.fetch_output(workspace, version.commit, "out/split"))
-    mined = read_pseudo_labels(storage.fetch_output(workspace, version.commit, "out/mine") / "labels.parquet")
+    dataset = read_dataset(storage.fetch_output(workspace, version.commit, output_of("split")))
+    mined = read_pseudo_labels(storage.fetch_output(workspace, version.commit, output_of("mine")) / LABELS)
     with storage.data_of(workspace, version.commit, version.data) as root:
         done = export_labels(root, dataset, mined, folder, format)
     say(

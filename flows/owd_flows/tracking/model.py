@@ -17,11 +17,12 @@ from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from packaging.requirements import Requirement
 
 import owd_core
+from owd_core.stages.outputs import output_of
 from owd_flows.workspace import Workspace, storage
 from owd_flows.workspace.objects import ObjectStore
 from owd_flows.workspace.versions import Version
 
-PACKAGE = "out/package"
+PACKAGE = output_of("package")
 IN_RUN = "model/artifacts/package"
 CONFIG = "model.json"  # the one file of the package that an export rewrites; the run keeps the original
 MARKER = "MLmodel"  # stored last, so a model that has it is whole

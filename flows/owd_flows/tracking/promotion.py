@@ -9,6 +9,7 @@ from owd_core.data.records import Dataset, Detections
 from owd_core.data.tables import read_dataset, read_detections
 from owd_core.evaluation.scoring import score
 from owd_core.params import Params
+from owd_core.stages.outputs import output_of
 from owd_flows.console import note, percent
 from owd_flows.tracking.references import model_folder
 from owd_flows.workspace import Workspace, storage
@@ -53,15 +54,17 @@ def judge(workspace: Workspace, version: VersionRecord, champion: Version | None
 
 def _score(workspace: Workspace, champion: Version, challenger: VersionRecord, params: Params) -> Metrics:
     """Score the champion by its challenger's rules. Its own metrics may be of other photos or other rare classes."""
-    val = read_dataset(workspace.root / "out/ingest/val")
+    val = read_dataset(workspace.root / output_of("ingest", "val"))
     detections = _detections(workspace, champion, val, same_val=champion.data["val"] == challenger.data["val"])
-    return score(val, detections, params.evaluate, read_dataset(workspace.root / "out/split"))
+    return score(val, detections, params.evaluate, read_dataset(workspace.root / output_of("split")))
 
 
 def _detections(workspace: Workspace, champion: Version, val: Dataset, same_val: bool) -> Mapping[str, Detections]:
     if same_val:
         with suppress(OutputLost):
-            return read_detections(storage.fetch_output(workspace, champion.commit, "out/predict") / "detector.parquet")
+            return read_detections(
+                storage.fetch_output(workspace, champion.commit, output_of("predict")) / "detector.parquet"
+            )
 
     from owd_core.detector import Detector
 

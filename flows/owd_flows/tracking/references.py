@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from owd_core.errors import OwdError
+from owd_core.stages.outputs import output_of
 from owd_flows.tracking import backup
 from owd_flows.workspace import Workspace, WorkspaceBusy, storage, versions
 from owd_flows.workspace.objects import OutputLost
@@ -49,14 +50,14 @@ def resolve(workspace: Workspace, reference: str | None) -> Version:
 def model_folder(workspace: Workspace, version: Version) -> Path:
     """A version's detector, from DVC; or from MLflow if DVC has lost it."""
     with suppress(OutputLost):
-        return storage.fetch_output(workspace, version.commit, "out/package")
+        return storage.fetch_output(workspace, version.commit, output_of("package"))
 
     from owd_flows.tracking.model import recover_package
 
     with _registry(workspace) as registry:
         if entry := registry.entries().get(version.id):
             recover_package(workspace, registry.client, str(entry.run_id), version)
-    return storage.fetch_output(workspace, version.commit, "out/package")
+    return storage.fetch_output(workspace, version.commit, output_of("package"))
 
 
 def listing(workspace: Workspace) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from owd_core.errors import OwdError
+from owd_core.stages.outputs import output_of
 from owd_flows.tracking import model
 from owd_flows.tracking.client import connect, experiment_id
 from owd_flows.tracking.runs import Tracker
@@ -107,10 +108,10 @@ class Registry:
             tracker = Tracker(self.client, run.info.run_id)
             params = yaml.safe_load(git.show(self.workspace, version.commit, "params.yaml"))
             tracker.log_summary(params, version.data, version.metrics)
-            if storage.is_cached(self.workspace, version.commit, "out/evaluate"):
+            if storage.is_cached(self.workspace, version.commit, output_of("evaluate")):
                 with suppress(OutputLost):
-                    tracker.log_evaluation(storage.fetch_output(self.workspace, version.commit, "out/evaluate"))
-        if storage.is_cached(self.workspace, version.commit, "out/evaluate"):
+                    tracker.log_evaluation(storage.fetch_output(self.workspace, version.commit, output_of("evaluate")))
+        if storage.is_cached(self.workspace, version.commit, output_of("evaluate")):
             with suppress(OutputLost):
                 self.client.log_text(tracker.run_id, report_of(self.workspace, version), "report.html")
         commit = dict.fromkeys(("mlflow.source.git.commit", COMMIT_TAG), version.commit)

@@ -13,6 +13,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from mlflow.exceptions import MlflowException
 
 from owd_core.params import Params
+from owd_core.stages.outputs import METRICS, output_of
 from owd_flows.console import HEADLINE
 from owd_flows.tracking.client import connect, experiment_id, mlflow_errors
 from owd_flows.workspace import Workspace, storage, versions
@@ -85,14 +86,14 @@ class Tracker:
         """Record the parameters, data and results of a fully reproduced workspace. Safe to repeat."""
         self.flush()
         params = Params.load(source.root / "params.yaml")
-        mining = json.loads((source.root / "out/mine/metrics.json").read_bytes())
+        mining = json.loads((source.root / output_of("mine") / METRICS).read_bytes())
         metrics = versions.read_metrics(source) | {f"mine/{key}": value for key, value in mining.items()}
         self.log_summary(params.model_dump(mode="json"), storage.data_hashes(source), metrics)
         self.tag({f"weights.{key}": reference for key, reference in params.models().items()})
         self._log_curves(source)
         self._log_table("seconds", [{"stage": k, "seconds": v} for k, v in self.seconds.items()])
         self.client.log_artifact(self.run_id, str(source.root / "params.yaml"))
-        self.log_evaluation(source.root / "out/evaluate")
+        self.log_evaluation(source.root / output_of("evaluate"))
 
     def log_summary(self, params: Mapping[str, Any], data: Mapping[str, str], metrics: Metrics) -> None:
         """Record what git holds of a version: its parameters, each role's DVC hash, and its metrics."""

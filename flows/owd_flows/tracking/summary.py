@@ -2,6 +2,7 @@
 
 import json
 
+from owd_core.stages.outputs import UNFOUND, output_of
 from owd_flows.console import headline, percent, say, table
 from owd_flows.tracking.promotion import Decision
 from owd_flows.workspace import Workspace
@@ -24,7 +25,7 @@ def show_version(version: Version) -> None:
 
 def show_unfound(workspace: Workspace) -> None:
     """Name the classes that have no box, and for which mining found none."""
-    file = workspace.root / "out/mine/classes.json"
+    file = workspace.root / output_of("mine") / UNFOUND
     if file.exists() and (names := json.loads(file.read_bytes()).get("unfound")):
         more = f" and {len(names) - NAMES_SHOWN:,} more, listed in {file}" if len(names) > NAMES_SHOWN else ""
         say(f"No box was given or found for {', '.join(names[:NAMES_SHOWN])}{more}.")

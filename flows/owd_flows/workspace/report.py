@@ -3,6 +3,7 @@
 import yaml
 
 from owd_core.evaluation.report.stamp import Stamp, stamped
+from owd_core.stages.outputs import output_of
 from owd_flows.workspace import Workspace, git, storage, versions
 from owd_flows.workspace.versions import Version
 
@@ -24,5 +25,5 @@ def report_of(workspace: Workspace, version: Version) -> str:
         previous_ap=previous.metrics.get("AP") if previous else None,
         comparable=previous is not None and rules(previous) == rules(version),
     )
-    page = storage.fetch_output(workspace, version.commit, "out/evaluate") / "report.html"
+    page = storage.fetch_output(workspace, version.commit, output_of("evaluate")) / "report.html"
     return stamped(page.read_bytes().decode(), stamp)

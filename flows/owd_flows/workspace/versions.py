@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 
 from owd_core.errors import OwdError
+from owd_core.stages.outputs import METRICS, output_of
 from owd_flows.console import note
 from owd_flows.workspace import FORMAT, INPUT_FILES, MANIFEST, STATE_FILES, Workspace, check_format, git, storage
 from owd_flows.workspace.parameters import flatten
@@ -115,7 +116,7 @@ def unchanged(workspace: Workspace) -> Version | None:
 
 
 def read_metrics(workspace: Workspace) -> Metrics:
-    return dict(json.loads((workspace.root / "out/evaluate/metrics.json").read_bytes()))
+    return dict(json.loads((workspace.root / output_of("evaluate") / METRICS).read_bytes()))
 
 
 def next_record(workspace: Workspace, mlflow_run: str, taken: int) -> VersionRecord:
