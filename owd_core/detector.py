@@ -163,7 +163,7 @@ class Detector:
         """The detections among scored boxes, by the model's own scoring of each kind of class or by another."""
         table = scored.scores.new_tensor([*map(structs.astuple, scoring or self.config.scoring)], dtype=torch.float32)
         teacher_weights, fusion_weights, exponents = table[query.vectors.supervision].T
-        scored, asked = blend(scored, teacher_weights), slice(len(query.names))
+        scored, asked = blend(scored, teacher_weights * ~query.vectors.unrecognised), slice(len(query.names))
         settings = self.config.network.nms_iou, self.config.postprocessing
         return select(scored, query.names, *settings, fusion_weights[asked], exponents[asked])
 

@@ -16,10 +16,12 @@ class ClassVectors(NamedTuple):
     imprints: Tensor  # [c, e] what `examples` add to the words
     few_shot: Tensor  # [c] whether examples alone make the prototype
     supervision: Tensor  # [c] a `Supervision`
+    unrecognised: Tensor  # [c] whether the teacher fails on the class's own boxes, as it does on a made-up name
 
     @staticmethod
     def of(words: Tensor, phrases: Tensor, supervision: Tensor) -> "ClassVectors":
-        return ClassVectors(words, phrases, torch.zeros_like(words), torch.zeros_like(supervision).bool(), supervision)
+        none = torch.zeros_like(supervision, dtype=torch.bool)
+        return ClassVectors(words, phrases, torch.zeros_like(words), none, supervision, none)
 
     def joined(self, more: "ClassVectors") -> "ClassVectors":
         return ClassVectors(*map(torch.cat, zip(self, more, strict=True)))
@@ -33,4 +35,5 @@ class ClassVectors(NamedTuple):
         if "shown" in tensors:  # format 1, which scored every class alike
             tensors["few_shot"] = tensors.pop("shown")
             tensors["supervision"] = torch.zeros_like(tensors["few_shot"], dtype=torch.long)
+            tensors["unrecognised"] = torch.zeros_like(tensors["few_shot"])
         return ClassVectors(**tensors)

@@ -24,7 +24,8 @@ from owd_core.pretrained.runtime import upload
 from owd_core.stages.context import Context
 from owd_core.stages.outputs import FLIPS, HASHES
 from owd_core.training.augmentation import Augmenter
-from owd_core.training.finishing import calibrated, with_examples, with_layouts
+from owd_core.training.dataset import TrainingSet
+from owd_core.training.finishing import calibrated, with_examples, with_layouts, with_teacher_checked
 
 
 def run(context: Context) -> None:
@@ -40,11 +41,17 @@ def run(context: Context) -> None:
     detector = Detector(config, models, network, context.aligner, vectors, entries)
     if new := [phrase(category.name) for category in categories[len(trained) :]]:
         detector = replace(detector, vectors=vectors.joined(detector.query.embed(new)))
+    labelled = TrainingSet(training.dataset)
+    targets = zip(labelled.rows, map(labelled.target, labelled.rows), strict=True)
+    detector = with_teacher_checked(detector, training, ((row, each.boxes, each.labels) for row, each in targets))
     detector = with_layouts(detector, training, Augmenter.load(context.output_of("align") / FLIPS), context.progress)
     detector = calibrated(detector, training, context.progress)  # before the examples, which may be held-back photos
     if context.params.memory.enabled and examples.dataset.samples:
-        phrases = detector.vectors.phrases.cpu()
-        added = examples.entries(_objects(context, examples.dataset, categories), phrases, context.extractor)
+        phrases, objects = detector.vectors.phrases.cpu(), [*_objects(context, examples.dataset, categories)]
+        added, detector = (
+            examples.entries(objects, phrases, context.extractor),
+            with_teacher_checked(detector, examples, objects),
+        )
         detector = with_examples(detector, shortlisted(added, phrases, context.params.memory), training.dataset)
     detector.save(context.out)
 

@@ -1,7 +1,9 @@
 """What a trained detector gains with no gradient step: layout classifiers, calibration, and examples."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
+from statistics import median
 
 import torch
 from msgspec import structs
@@ -11,13 +13,17 @@ from owd_core.detection.calibration import calibrate
 from owd_core.detection.layouts import Layouts, layout_features
 from owd_core.detector import Detector
 from owd_core.features.dataset import StoredFeatures
+from owd_core.features.teaching import embed_boxes
 from owd_core.memory.entries import Entries
 from owd_core.pretrained.runtime import upload
 from owd_core.progress import Progress
 from owd_core.training.augmentation import Augmenter
 from owd_core.training.dataset import TrainingSet
 
+Objects = tuple[int, torch.Tensor, torch.Tensor]  # a photo's row, boxes [n, 4] and labels [n]
+
 MAX_HELD_BACK = 1000
+RECOGNISED, LEAST_CHECKED_BOXES, ENOUGH_CHECKED_BOXES = 0.05, 3, 30  # the teacher's probability; boxes of a class
 LAYOUT_BOXES, LAYOUT_BOXES_PER_PHOTO, MAX_LAYOUT_BOXES = 60, 8, 3000  # of each class, in each photo, and in all
 
 
@@ -59,6 +65,25 @@ def with_layouts(detector: Detector, training: StoredFeatures, augment: Augmente
         return detector
     features, labels, photos = map(torch.cat, zip(*parts, strict=True))
     return replace(detector, layouts=Layouts.fit(features.transpose(0, 1), labels, photos))
+
+
+def with_teacher_checked(detector: Detector, photos: StoredFeatures, objects: Iterable[Objects]) -> Detector:
+    """The detector with no say for the teacher in the classes whose true boxes it mostly fails to recognise."""
+    query = detector.query(detector.query.names)
+    if not query.zero_shot:
+        return detector
+    seen: dict[int, list[float]] = defaultdict(list)
+    for row, boxes, labels in objects:
+        if any(len(seen[label]) < ENOUGH_CHECKED_BOXES for label in labels.tolist()):
+            image = photos.features(row, detector.extractor)
+            assert image.values
+            regions = embed_boxes(detector.models.teacher, image.values(), image.size, upload(boxes))
+            for label, probabilities in zip(labels.tolist(), query.zero_shot(regions), strict=True):
+                seen[label].append(float(probabilities[label]))
+    failed = [label for label, own in seen.items() if len(own) >= LEAST_CHECKED_BOXES and median(own) < RECOGNISED]
+    unrecognised = detector.vectors.unrecognised.clone()
+    unrecognised[failed] = True
+    return replace(detector, vectors=detector.vectors._replace(unrecognised=unrecognised))
 
 
 def with_examples(detector: Detector, examples: Entries, training: Dataset) -> Detector:

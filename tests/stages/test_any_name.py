@@ -7,6 +7,7 @@ from importlib import resources
 import numpy as np
 import pytest
 import torch
+from msgspec import structs
 from PIL import Image
 from safetensors.torch import load_file
 
@@ -14,8 +15,12 @@ from owd_core import Detector, OwdError
 from owd_core.data.images import open_photo
 from owd_core.data.sources import Source, snapshot
 from owd_core.data.tables import read_dataset, read_pseudo_labels, read_scenes
-from owd_core.detection.settings import Supervision
+from owd_core.detection.settings import DEFAULT_SCORING, Supervision
+from owd_core.params import Params
 from owd_core.pretrained import open_clip
+from owd_core.stages.context import Context
+from owd_core.training.dataset import TrainingSet
+from owd_core.training.finishing import with_teacher_checked
 from owd_flows.cli import app
 from tests.stages.conftest import found_share
 
@@ -65,6 +70,21 @@ def test_scenes_come_from_the_teacher_and_keys_have_an_image_term(finished):
     assert np.mean(["cat" in scenes[each.photo.sha].names for each in samples if "cat" in each.labels]) > 0.7
     images = load_file(finished.root / "out/embed/val/00000.safetensors")["image"].float()
     torch.testing.assert_close(images.norm(dim=1), torch.ones(len(samples)), atol=0.01, rtol=0)
+
+
+def test_the_teacher_has_no_say_in_a_name_that_it_does_not_recognise(finished):
+    context = Context(finished.root, Params.load(finished.root / "params.yaml"), finished.root)
+    detector, photos = Detector.load(finished.root / "out/package"), context.photos()
+    detector.config = structs.replace(detector.config, scoring=DEFAULT_SCORING)
+    labelled, cup = TrainingSet(photos.dataset), detector.query.names.index("cup")
+    assert not detector.vectors.unrecognised[cup]
+    detector.vectors.phrases[cup] = detector.models.name_vectors(["part 7b"])[0]
+    objects = ((row, labelled.target(row).boxes, labelled.target(row).labels) for row in labelled.rows)
+    checked = with_teacher_checked(detector, photos, objects)
+    sample = next(each for each in context.dataset("val").samples if "cup" in each.labels)
+    image = open_photo(finished.root, sample.photo)
+    with_say, without = (each.detect(image, ["cup"], threshold=0)[0].scores[0] for each in (detector, checked))
+    assert checked.vectors.unrecognised[cup] and without > with_say
 
 
 def test_names_and_bare_photos_give_a_detector(copy, tmp_path):
