@@ -71,6 +71,18 @@ def test_examples_take_the_place_of_mined_boxes_but_not_of_true_ones(copy, tmp_p
     assert load_file(copy.root / "out/package/classes.safetensors")["few_shot"].nonzero().tolist() == [[mined]]
 
 
+def test_fixed_ap_gets_every_detection_whatever_the_limit_per_image(copy):
+    most = []
+    for protocol in ("lvis", "lvis-fixed"):
+        copy.run(
+            {"predict.max_detections": 2, "predict.open_ended": False, "evaluate.protocol": protocol}, first="package"
+        )
+        most.append(
+            max(len(each.labels) for each in read_detections(copy.root / "out/predict/detector.parquet").values())
+        )
+    assert most[0] == 2 and most[1] > 20
+
+
 def test_two_processes_train_one_detector(copy):
     before = load_file(copy.root / "out/propose/network.safetensors")
     launcher = ["torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
